@@ -1,0 +1,1 @@
+"""Times torchops beside its peers. Run `python -m benchmarks --help`."""

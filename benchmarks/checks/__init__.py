@@ -1,0 +1,1 @@
+"""Answer checks. Each returns None for a right answer, or says what is wrong with it."""
