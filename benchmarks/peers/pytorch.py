@@ -1,0 +1,31 @@
+"""Peers and yardsticks made of PyTorch itself."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from benchmarks.case import Contender
+
+
+def eager_and_compiled(
+    name: str, function: Callable[..., Any], *arguments: Any
+) -> tuple[Contender, Contender]:
+    """The compiled one is specialised to these very shapes."""
+    compiled = torch.compile(function, dynamic=False)
+    return (
+        Contender(name, partial(function, *arguments)),
+        Contender(f"compiled {name}", partial(compiled, *arguments), compiles=True),
+    )
+
+
+def as_yardstick(contender: Contender) -> Contender:
+    return replace(contender, same_job=False)
+
+
+def device_copy(bytes_moved: int, device: torch.device) -> Contender:
+    """A copy that reads and writes this many bytes in all."""
+    source = torch.zeros(bytes_moved // 8, dtype=torch.float32, device=device)
+    return Contender("copy", source.clone, same_job=False)
