@@ -1,0 +1,34 @@
+"""The suites, by the name that `--op` takes. Each yields the cases that suit the device."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from benchmarks.case import Case, Settings
+from benchmarks.suites import (
+    batched_nms,
+    box_coding,
+    box_iou,
+    interfaces,
+    multiclass_nms,
+    nms,
+    nms_rotated,
+    nms_variants,
+    shuffle,
+    soft_nms,
+)
+
+SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
+    "nms": nms.cases,
+    "nms_hard_shapes": nms.hard_shape_cases,
+    "batched_nms": batched_nms.cases,
+    "soft_nms": soft_nms.cases,
+    "nms_match": nms_variants.nms_match_cases,
+    "nms_v4": nms_variants.nms_v4_cases,
+    "merge_boxes": nms_variants.merge_boxes_cases,
+    "multiclass_nms": multiclass_nms.cases,
+    "nms_rotated": nms_rotated.cases,
+    **{op: partial(box_coding.cases, op) for op in box_coding.TRIALS},
+    **{op: partial(box_iou.cases, op) for op in box_iou.OPS},
+    **{op: partial(shuffle.cases, op) for op in shuffle.OPS},
+    "interfaces": interfaces.cases,
+}
