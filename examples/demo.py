@@ -1,0 +1,81 @@
+"""Suppresses a real detector's overlapping boxes, and draws them before and after."""
+
+import argparse
+import timeit
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+import torchops
+
+DATA = Path(__file__).parent / "data"
+ZOOM, MARGIN, TITLE_HEIGHT = 2, 16, 48
+BEFORE_COLOUR, AFTER_COLOUR = "#ff9f1c", "#2ee66b"
+
+
+def draw_panel(
+    photograph: Image.Image, boxes: torch.Tensor, title: str, colour: str
+) -> Image.Image:
+    scene = photograph.convert("RGB").resize((photograph.width * ZOOM, photograph.height * ZOOM))
+    pen = ImageDraw.Draw(scene)
+    limits = torch.tensor(scene.size * 2) - 1
+    for box in torch.minimum((boxes * ZOOM).clamp(min=0), limits).tolist():
+        pen.rectangle(box, outline=colour, width=2)
+    panel = Image.new("RGB", (scene.width, TITLE_HEIGHT + scene.height), "white")
+    panel.paste(scene, (0, TITLE_HEIGHT))
+    ImageDraw.Draw(panel).text((0, 12), title, fill="black", font=ImageFont.load_default(24))
+    return panel
+
+
+def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
+    sheet = Image.new("RGB", (left.width + right.width + 3 * MARGIN, left.height + MARGIN), "white")
+    sheet.paste(left, (MARGIN, 0))
+    sheet.paste(right, (left.width + 2 * MARGIN, 0))
+    return sheet
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    # "ios" divides by the smaller area, so it also removes boxes around a part of a coin or
+    # around several coins. "iou" is the usual measure.
+    parser.add_argument("--metric", choices=["ios", "iou"], default="ios")
+    parser.add_argument("--iou-threshold", type=float, default=0.5)
+    parser.add_argument("--score-threshold", type=float, default=0.01)
+    parser.add_argument("--out", type=Path, default=Path("build/demo.png"))
+    arguments = parser.parse_args()
+
+    with np.load(DATA / "coins.npz") as sample:
+        boxes, scores = torch.from_numpy(sample["boxes"]), torch.from_numpy(sample["scores"])
+
+    def suppress() -> torch.Tensor:
+        return torchops.nms(
+            boxes,
+            scores,
+            arguments.iou_threshold,
+            arguments.score_threshold,
+            metric=arguments.metric,
+        )
+
+    keep = suppress()
+    seconds = float(np.median(timeit.repeat(suppress, number=100, repeat=11))) / 100
+    candidates = boxes[scores > arguments.score_threshold]
+    print(f"boxes in:  {len(boxes)} ({len(candidates)} score over {arguments.score_threshold})")
+    print(f"boxes out: {len(keep)} ({arguments.metric} threshold {arguments.iou_threshold})")
+    print(f"time:      {seconds * 1e6:.1f} microseconds a call")
+
+    with Image.open(DATA / "coins.jpg") as photograph:
+        before = draw_panel(
+            photograph, candidates, f"Before: {len(candidates)} boxes", BEFORE_COLOUR
+        )
+        after = draw_panel(
+            photograph, boxes[keep], f"After torchops.nms: {len(keep)} boxes", AFTER_COLOUR
+        )
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    side_by_side(before, after).save(arguments.out)
+    print(f"picture:   {arguments.out}")
+
+
+if __name__ == "__main__":
+    main()
