@@ -1,0 +1,46 @@
+#include "ops/coding.h"
+
+#include "cpu/dispatch.h"
+#include "cpu/kernels/coding.h"
+#include "cpu/output.h"
+
+namespace detops::cpu {
+namespace {
+
+constexpr int64_t kBoxesPerThread = 8192;
+
+struct CodingEngine {
+  static at::Tensor code(const BoxCoding& task) {
+    at::Tensor result = new_tensor(task.values.sizes(), task.result_type);
+    const int64_t count = result.numel() / 4;
+    if (count == 0) return result;
+    const auto values = task.values.expect_contiguous();
+    const int64_t images = values->dim() > 2 ? values->size(0) : 1;
+    const CodingJob job{view_of(task.boxes, 2),
+                        {values->const_data_ptr(), values->scalar_type()},
+                        view_of(task.image_size, 2),
+                        result.mutable_data_ptr(),
+                        task.result_type,
+                        values->size(-2),
+                        values->size(-1) / 4,
+                        count / images,
+                        task.encode,
+                        task.coding,
+                        task.quantized,
+                        task.box_steps,
+                        task.delta_steps};
+    at::parallel_for(0, count, kBoxesPerThread, [&](int64_t first, int64_t end) {
+      with_precision(task.precision,
+                     [&]<typename T>(T) { DETOPS_KERNEL(code_boxes, T)(job, first, end); });
+    });
+    return result;
+  }
+};
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(detops, CPU, library) {
+  CodingOps<CodingEngine>::implement(library);
+}
+
+}  // namespace detops::cpu

@@ -1,0 +1,24 @@
+// The boxes that suppression kernels choose from, by row.
+#pragma once
+
+#include "core/rotated.h"
+
+namespace detops::cpu {
+
+template <typename T>
+struct UprightBoxes {
+  using Number = T;
+  const T* data;
+  int64_t row_stride = 4, field_stride = 1;
+  bool offset = false;
+  bool either_diagonal = false;
+};
+
+struct RotatedBoxes {
+  using Number = double;
+  static constexpr bool offset = false;
+  const RotatedBox* data;
+  bool round_to_float;  // Overlaps are compared in float32.
+};
+
+}  // namespace detops::cpu

@@ -1,0 +1,72 @@
+// Scratch memory. Most calls are small, and malloc and fresh pages would be much of their time, so
+// each thread reuses one block as a stack. What does not fit is freed as soon as it is done with.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+namespace detops::cpu {
+
+class Arena {
+ public:
+  static Arena& of_this_thread() {
+    static thread_local Arena arena;
+    return arena;
+  }
+
+  ~Arena() { ::operator delete(block_, std::align_val_t(kLine)); }
+
+  void* take(size_t bytes) {
+    if (bytes >= kCapacity - used_) return allocate(bytes);
+    void* memory = block_ + used_;
+    used_ += (bytes + kLine - 1) / kLine * kLine;
+    return memory;
+  }
+
+  // In the reverse order of taking.
+  void give_back(void* memory) {
+    const size_t offset = uintptr_t(memory) - uintptr_t(block_);
+    if (offset < kCapacity) {
+      used_ = offset;
+    } else {
+      ::operator delete(memory, std::align_val_t(kLine));
+    }
+  }
+
+ private:
+  static constexpr size_t kLine = 64;
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr size_t kCapacity = 0;  // Every buffer then gets guard bytes.
+#else
+  static constexpr size_t kCapacity = size_t(16) << 20;
+#endif
+
+  static char* allocate(size_t bytes) {
+    return static_cast<char*>(::operator new(bytes, std::align_val_t(kLine)));
+  }
+
+  char* block_ = allocate(kCapacity);
+  size_t used_ = 0;
+};
+
+// An uninitialised array, aligned to a cache line. Only for locals and their members.
+template <typename T>
+class Buffer {
+ public:
+  explicit Buffer(size_t size)
+      : arena_(Arena::of_this_thread()), data_(static_cast<T*>(arena_.take(size * sizeof(T)))) {}
+  Buffer(const Buffer&) = delete;
+  ~Buffer() { arena_.give_back(data_); }
+
+  operator T*() const { return data_; }
+  T* data() const { return data_; }
+
+ private:
+  Arena& arena_;
+  T* const data_;
+};
+
+}  // namespace detops::cpu

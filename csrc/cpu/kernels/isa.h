@@ -1,0 +1,10 @@
+// Each .cpp file in this folder is compiled once per instruction set, and instantiates its
+// functions for that set's Isa. They take raw pointers, start no threads and call nothing in torch.
+#pragma once
+
+namespace detops::cpu {
+
+// The names are those of ATen's CPU_CAPABILITY. DEFAULT is NEON on Arm.
+enum class Isa { DEFAULT, AVX2, AVX512 };
+
+}  // namespace detops::cpu

@@ -1,0 +1,146 @@
+// at::vec as a value type for the formulas in core/, and the few things that it lacks.
+#pragma once
+
+#include <ATen/cpu/vec/vec.h>
+
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "core/math.h"
+#include "cpu/kernels/isa.h"
+
+namespace detops {
+
+template <typename T>
+using Vec = at::vec::Vectorized<T>;
+
+template <typename T>
+struct Math<Vec<T>> {
+  using Scalar = T;
+  using V = Vec<T>;
+  static DETOPS_INLINE V constant(const V&, T value) { return V(value); }
+  static DETOPS_INLINE V select(const V& mask, const V& a, const V& b) {
+    return V::blendv(b, a, mask);
+  }
+  static DETOPS_INLINE V at_most(const V& a, const V& limit) {
+    return at::vec::clamp_max(a, limit);
+  }
+  static DETOPS_INLINE V at_least(const V& a, const V& limit) {
+    return at::vec::clamp_min(a, limit);
+  }
+  static DETOPS_INLINE V lesser(const V& a, const V& b) { return at_most(a, b); }
+  static DETOPS_INLINE V greater(const V& a, const V& b) { return at_least(a, b); }
+  static DETOPS_INLINE V log(const V& a) { return a.log(); }
+  static DETOPS_INLINE V atan(const V& a) { return a.atan(); }
+  static DETOPS_INLINE V floor(const V& a) { return a.floor(); }
+
+  // at::vec's exp is a call that spills every register. Where the result is a normal float, this
+  // one is inline and as accurate: 2^n times a Taylor series in what is left of the argument.
+  static DETOPS_INLINE V exp(const V& a);
+};
+
+namespace cpu {
+inline namespace CPU_CAPABILITY {
+
+inline constexpr Isa kIsa = Isa::CPU_CAPABILITY;
+
+template <typename T>
+inline constexpr uint32_t kLanes = Vec<T>::size();
+
+// Bit i is set where lane i of a comparison holds.
+template <typename T>
+DETOPS_INLINE uint32_t lane_bits(const Vec<T>& mask) {
+#if defined(CPU_CAPABILITY_AVX2)
+  if constexpr (sizeof(T) == 4)
+    return _mm256_movemask_ps(mask);
+  else
+    return _mm256_movemask_pd(mask);
+#else
+  return ~uint32_t(mask.zero_mask()) & ((1u << kLanes<T>)-1);
+#endif
+}
+
+// Writes first + i for each set bit i of the low kBits. Up to 8 entries after them are overwritten.
+template <uint32_t kBits>
+DETOPS_INLINE uint32_t* append_set_bits(uint32_t* out, uint32_t bits, uint32_t first) {
+  static constexpr auto kPositions = [] {
+    std::array<std::array<uint32_t, 8>, 256> table{};
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+      for (uint32_t bit = 0, count = 0; bit < 8; ++bit) {
+        if (byte >> bit & 1) table[byte][count++] = bit;
+      }
+    }
+    return table;
+  }();
+  using Ints = Vec<int32_t>;
+  constexpr uint32_t kStep = std::min<uint32_t>(8, Ints::size());
+  for (uint32_t low = 0; low < kBits; low += 8) {
+    const uint32_t byte = bits >> low & 255;
+    for (uint32_t i = 0; i < std::min(8u, kBits); i += kStep) {
+      (Ints::loadu(&kPositions[byte][i], kStep) + Ints(first + low)).store(out + i, kStep);
+    }
+    out += std::popcount(byte);
+  }
+  return out;
+}
+
+// The compiler's own vector type, for fixed permutations: it picks the instructions for them.
+template <typename T, size_t kCount>
+using Lanes __attribute__((vector_size(kCount * sizeof(T)))) = T;
+
+// Lane i of the result is lane kPick(i) of `a` followed by `b`.
+template <auto kPick, typename Native>
+DETOPS_INLINE Native permute(const Native& a, const Native& b) {
+  constexpr size_t kCount = sizeof(a) / sizeof(a[0]);
+  return [&]<size_t... kLane>(std::index_sequence<kLane...>) __attribute__((always_inline)) {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, kPick(kLane)...);
+#else
+    return __builtin_shuffle(a, b, decltype(a == b){kPick(kLane)...});
+#endif
+  }(std::make_index_sequence<kCount>());
+}
+
+template <typename T, typename Combine>
+DETOPS_INLINE T reduce(const Vec<T>& values, const Combine& combine) {
+  T lanes[kLanes<T>];
+  values.store(lanes);
+  for (uint32_t half = kLanes<T> / 2; half > 0; half /= 2) {
+    for (uint32_t i = 0; i < half; ++i) lanes[i] = combine(lanes[i], lanes[i + half]);
+  }
+  return lanes[0];
+}
+
+template <typename T>
+DETOPS_INLINE T greatest(const Vec<T>& values) {
+  return reduce(values, [](T a, T b) { return greater(a, b); });
+}
+
+}  // namespace CPU_CAPABILITY
+}  // namespace cpu
+
+template <typename T>
+DETOPS_INLINE Vec<T> Math<Vec<T>>::exp(const V& a) {
+  if constexpr (std::is_same_v<T, float>) {
+    using at::vec::fmadd;
+    const V shifter(0x1.8p23f);  // Adding it leaves the nearest integer in the low bits.
+    const V shifted = fmadd(a, V(0x1.715476p0f), shifter), n = shifted - shifter;
+    // ln 2 is split so that n times its first part is exact.
+    const V rest = fmadd(n, V(-0x1.7f7d1cp-20f), fmadd(n, V(-0x1.62e4p-1f), a));
+    V sum(1.0f / 5040);
+    for (const float term : {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) {
+      sum = fmadd(sum, rest, V(term));
+    }
+    using Words = cpu::Lanes<uint32_t, V::size()>;
+    const V result = bits_as<V>(bits_as<Words>(sum) + (bits_as<Words>(shifted) << 23));
+    const V normal = a.abs() < V(86.0f);
+    if (cpu::lane_bits(normal) == (1u << V::size()) - 1) [[likely]]
+      return result;
+    return select(normal, result, a.exp());
+  } else {
+    return a.exp();
+  }
+}
+
+}  // namespace detops

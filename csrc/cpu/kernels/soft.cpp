@@ -1,0 +1,155 @@
+// Each pick lowers the scores of the blocks near it. A tournament over the blocks finds the next
+// pick. Scores only fall, so a block's entry is refreshed only when it wins with a stale score.
+#include "cpu/kernels/soft.h"
+
+#include <numeric>
+
+#include "cpu/kernels/spatial_index.h"
+
+namespace detops::cpu {
+namespace {
+
+constexpr uint32_t kMostUnindexed = 96;
+
+template <typename T, typename S>
+class SoftSuppressor {
+  using V = Vec<T>;
+  using Key = RankKey<S>;
+  static constexpr uint32_t kWidth = kLanes<T>;
+  static constexpr S kGone = -kInfinity<S>;
+
+ public:
+  SoftSuppressor(const UprightBoxes<T>& boxes, const SoftRule& rule, uint32_t count)
+      : boxes_(boxes),
+        rule_(rule),
+        count_(count),
+        size_(divide_up(count, kWidth)),
+        blocks_(count),
+        slot_of_(count),
+        position_(size_ * kWidth),
+        scores_(size_ * kWidth),
+        last_pick_(size_),
+        tree_(2 * size_) {}
+
+  uint32_t run(const S* scores, const uint32_t* rows, Key* picks) {
+    blocks_.load(boxes_, count_, [=](uint32_t slot) { return rows[slot]; });
+    if (count_ <= kMostUnindexed) {
+      std::iota(slot_of_.data(), slot_of_ + count_, 0);
+      return pick_all(scores, rows, nullptr, picks);
+    }
+    const bool gaussian = rule_.decay.method == SoftMethod::gaussian;
+    const SpatialIndex<T> index(blocks_, gaussian ? 0 : rule_.decay.iou_threshold, boxes_.offset,
+                                slot_of_);
+    return pick_all(scores, rows, &index, picks);
+  }
+
+ private:
+  uint32_t pick_all(const S* scores, const uint32_t* rows, const SpatialIndex<T>* index,
+                    Key* picks) {
+    std::fill(scores_ + count_, scores_ + size_ * kWidth, kGone);
+    std::fill(position_ + count_, position_ + size_ * kWidth, 0);
+    for (uint32_t i = 0; i < count_; ++i) {
+      position_[slot_of_[i]] = i;
+      scores_[slot_of_[i]] = scores[rows[i]];
+    }
+    const uint32_t* position = position_;
+    if (index) blocks_.load(boxes_, count_, [=](uint32_t slot) { return rows[position[slot]]; });
+    std::fill_n(last_pick_.data(), size_, 0);
+    for (uint32_t block = 0; block < size_; ++block) tree_[size_ + block] = best_in(block);
+    for (uint32_t node = size_ - 1; node > 0; --node)
+      tree_[node] = std::min(tree_[2 * node], tree_[2 * node + 1]);
+
+    const Decay decay = rule_.decay;
+    // At threshold 0, the first naive pick zeroes even the boxes that it does not touch.
+    const bool reaches_all = decay.method == SoftMethod::naive && T(decay.iou_threshold) == 0;
+    uint32_t picked = 0;
+    for (Key best = tree_[1]; picked < rule_.cap && score_of<S>(best) != kGone;) {
+      const uint32_t slot = slot_of_[index_of(best)];
+      if (scores_[slot] == score_of<S>(best)) {
+        picks[picked++] = rank_key(scores_[slot], rows[index_of(best)]);
+        scores_[slot] = kGone;
+        const Measured<V> box = broadcast(blocks_.box(slot));
+        if (!index || (reaches_all && picked == 1)) {
+          for (uint32_t block = 0; block < size_; ++block) lower(box, block, decay);
+        } else {
+          index->for_blocks_near(blocks_.box(slot),
+                                 [&](uint32_t block) __attribute__((always_inline)) {
+                                   if (last_pick_[block] >= picked) return;
+                                   last_pick_[block] = picked;
+                                   lower(box, block, decay);
+                                 });
+        }
+      }
+      best = refresh(slot / kWidth);
+    }
+    return picked;
+  }
+
+  DETOPS_INLINE void lower(const Measured<V>& picked, uint32_t block, const Decay& decay) {
+    const V weight =
+        decay_weight(overlap(picked, blocks_[block], Metric::iou, boxes_.offset), decay);
+    const auto lowered = [&](const auto& score, const auto& by) {
+      const auto product = score * by;
+      return select(product >= constant(score, S(rule_.min_score)), product,
+                    constant(score, kGone));
+    };
+    S* scores = scores_ + block * kWidth;
+    if constexpr (std::is_same_v<T, S>) {
+      lowered(V::loadu(scores), weight).store(scores);
+    } else {
+      T weights[kWidth];
+      weight.store(weights);
+      for (uint32_t i = 0; i < kWidth; ++i) scores[i] = lowered(scores[i], S(weights[i]));
+    }
+  }
+
+  DETOPS_INLINE Key best_in(uint32_t block) const {
+    const S* scores = scores_ + block * kWidth;
+    const uint32_t* position = position_ + block * kWidth;
+    S top = scores[0];
+    for (uint32_t i = 1; i < kWidth; ++i) top = greater(top, scores[i]);
+    uint32_t first = UINT32_MAX;
+#pragma omp simd reduction(min : first)
+    for (uint32_t i = 0; i < kWidth; ++i)
+      first = std::min(first, position[i] | -uint32_t(scores[i] != top));
+    return rank_key(top, first);
+  }
+
+  // Returns the new winner.
+  DETOPS_INLINE Key refresh(uint32_t block) {
+    Key best = best_in(block);
+    for (uint32_t node = size_ + block; node > 1; node /= 2) {
+      tree_[node] = best;
+      best = lesser(best, tree_[node ^ 1]);
+    }
+    return best;
+  }
+
+  const UprightBoxes<T> boxes_;
+  const SoftRule rule_;
+  const uint32_t count_, size_;
+  Blocks<T> blocks_;
+  const Buffer<uint32_t> slot_of_, position_;  // Between slots and places in `rows`.
+  const Buffer<S> scores_;
+  const Buffer<uint32_t> last_pick_;  // The latest pick to lower each block.
+  const Buffer<Key> tree_;
+};
+
+}  // namespace
+
+template <Isa, typename T, typename S>
+uint32_t soft_suppress(const UprightBoxes<T>& boxes, const S* scores, const SoftRule& rule,
+                       const uint32_t* rows, uint32_t count, RankKey<S>* picks) {
+  if (count == 0) return 0;
+  return SoftSuppressor<T, S>(boxes, rule, count).run(scores, rows, picks);
+}
+
+#define DETOPS_INSTANTIATE(T, S)                                                           \
+  template uint32_t soft_suppress<kIsa>(const UprightBoxes<T>&, const S*, const SoftRule&, \
+                                        const uint32_t*, uint32_t, RankKey<S>*);
+DETOPS_INSTANTIATE(float, float)
+DETOPS_INSTANTIATE(float, double)
+DETOPS_INSTANTIATE(double, float)
+DETOPS_INSTANTIATE(double, double)
+
+}  // namespace detops::cpu

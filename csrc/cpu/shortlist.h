@@ -1,0 +1,111 @@
+// The best few of many candidates, in order, without sorting the rest.
+//
+// Greedy suppression of the best candidates gives the start of the full result. So a capped op
+// tries a shortlist, and a longer one only if that kept too few.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+#include "cpu/dispatch.h"
+#include "cpu/kernels/buffer.h"
+#include "cpu/kernels/scan.h"
+#include "cpu/kernels/sort.h"
+
+namespace detops::cpu {
+
+inline int64_t first_shortlist_length(int64_t cap) {
+  return 4 * std::min<int64_t>(cap, INT32_MAX) + 32;
+}
+
+// After `length` candidates gave only `kept` of `cap`.
+inline int64_t next_shortlist_length(int64_t length, int64_t kept, int64_t cap) {
+  return length * std::clamp<int64_t>(2 * cap / (kept + 1), 3, 16);
+}
+
+template <typename S>
+class Shortlist {
+ public:
+  using Key = RankKey<S>;
+
+  // Holds at least the best `wanted` of up to `total` candidates.
+  Shortlist(int64_t wanted, int64_t total)
+      : wanted_(std::clamp<int64_t>(total, 1, std::max<int64_t>(wanted, 1))),
+        keys_(std::min(total, kSlack * wanted_ + kChunk) + 1),
+        values_(kChunk),
+        found_(kChunk + 8) {}
+
+  // Every candidate that was left out has this key or a greater one. kNoKey if none was.
+  Key cutoff() const { return cutoff_; }
+
+  // No lower score can get in, given that none below `threshold` is offered. NaN if any can.
+  S lowest_score(S threshold) const {
+    const S score = score_of<S>(cutoff_);
+    return threshold == threshold ? greater(threshold, score) : score;
+  }
+
+  // Calls `consider(position, value)` for each value on the line that is at least `bar()`, or for
+  // every one if that is NaN. `consider` returns the candidate's key, or kNoKey.
+  template <typename Bar, typename Consider>
+  void scan(const Line& line, const Bar& bar, const Consider& consider) {
+    for (int64_t first = 0; first < line.length; first += kChunk) {
+      const Line part = line.part(first, kChunk);
+      const S* values = DETOPS_KERNEL(read_line)(part, values_.data());
+      uint32_t count = part.length;
+      if (const S lowest = bar(); lowest == lowest) {
+        count = DETOPS_KERNEL(find_at_least)(values, count, lowest, found_.data());
+      } else {
+        std::iota(found_.data(), found_ + count, 0);
+      }
+      const Key cutoff = cutoff_;
+      Key* end = keys_ + size_;
+      for (uint32_t i = 0; i < count; ++i) {
+        *end = consider(first + found_[i], values[found_[i]]);
+        end += *end < cutoff;
+      }
+      size_ = end - keys_;
+      if (size_ > kSlack * wanted_) shorten();
+    }
+  }
+
+  std::span<Key> sorted() {
+    if (2 * size_ > 3 * wanted_) shorten();
+    DETOPS_KERNEL(sort_keys)(keys_.data(), size_t(size_));
+    return {keys_.data(), size_t(size_)};
+  }
+
+ private:
+  static constexpr int64_t kChunk = 2048, kSlack = 3;
+
+  // Cuts at a key from a sample, which is much quicker than finding the exact one.
+  void shorten() {
+    constexpr int64_t kSamples = 48;
+    Key sample[kSamples];
+    for (int64_t i = 0; i < kSamples; ++i) sample[i] = keys_[i * size_ / kSamples];
+    Key* pivot = sample + std::min(kSamples * wanted_ / size_ + 3, kSamples - 1);
+    std::nth_element(sample, pivot, sample + kSamples);
+    const int64_t before = size_;
+    size_ = 0;
+    for (int64_t i = 0; i < before; ++i) {
+      std::swap(keys_[size_], keys_[i]);
+      size_ += keys_[size_] < *pivot;
+    }
+    cutoff_ = *pivot;
+    if (size_ < wanted_ || size_ > (kSlack - 1) * wanted_) {
+      const int64_t first = size_ < wanted_ ? size_ : 0, end = size_ < wanted_ ? before : size_;
+      std::nth_element(keys_ + first, keys_ + wanted_, keys_ + end);
+      size_ = wanted_;
+      cutoff_ = keys_[wanted_];
+    }
+  }
+
+  const int64_t wanted_;
+  const Buffer<Key> keys_;
+  const Buffer<S> values_;
+  const Buffer<uint32_t> found_;
+  int64_t size_ = 0;
+  Key cutoff_ = kNoKey<S>;
+};
+
+}  // namespace detops::cpu

@@ -1,0 +1,251 @@
+#include "ops/detection.h"
+
+#include <ATen/core/LegacyTypeDispatch.h>
+
+#include "ops/define.h"
+
+namespace detops {
+namespace {
+
+enum class Activation { none, sigmoid, softmax };
+
+Scope checked_scope(const Checker& check, const char* name, std::string_view scope) {
+  return check.choice<Scope>(
+      name, scope, {{"image", Scope::image}, {"level", Scope::level}, {"class", Scope::label}});
+}
+
+// The arguments that both ops have.
+Detection checked_detection(const Checker& check, const char* name, const at::Tensor& boxes,
+                            const at::Tensor& scores, double iou_threshold,
+                            std::optional<double> score_threshold, int64_t max_output,
+                            bool multi_label, std::optional<int64_t> max_per_class,
+                            const OptionalTensor& class_thresholds) {
+  check.tensor("scores", scores);
+  check.require(scores.dim() == 3, "scores", scores.sizes(), "have shape [B, N, C]");
+  const int64_t images = scores.size(0), count = scores.size(1), classes = scores.size(2);
+  check.require(
+      std::max({double(count) * classes, double(count), double(classes)}) <= kMaxCandidates,
+      "scores", scores.sizes(), "hold at most ", kMaxCandidates, " values per image");
+  check.require(
+      boxes.sizes().equals({images, count, 4}) || boxes.sizes().equals({images, count, classes, 4}),
+      name, boxes.sizes(), "have shape [", images, ", ", count, ", 4] or [", images, ", ", count,
+      ", ", classes, ", 4]");
+  check.overlap_threshold(iou_threshold);
+  const int64_t most = kMaxPaddedOutputs / std::max<int64_t>(images, 1);
+  check.require(check.cap("max_output", max_output) <= most, "max_output", max_output,
+                "be at most ", most, " for a batch of ", images);
+
+  Detection task{};
+  task.regression = boxes;
+  task.scores = scores;
+  task.box_precision = compute_type(boxes);
+  task.score_precision = compute_type(scores);
+  if (class_thresholds) {
+    check.setting("class_thresholds", *class_thresholds);
+    check.require(class_thresholds->sizes().equals({classes}), "class_thresholds",
+                  class_thresholds->sizes(), "have shape [", classes, "], one value per class");
+    task.class_thresholds = *class_thresholds;
+  }
+  task.options.iou_threshold = iou_threshold;
+  task.options.has_score_threshold = score_threshold.has_value();
+  task.options.score_threshold = score_threshold.value_or(0);
+  task.options.max_output = max_output;
+  task.options.multi_label = multi_label;
+  task.options.max_per_class = check.cap("max_per_class", max_per_class);
+  return task;
+}
+
+// Returns the sum of the counts, or nothing if they are on an accelerator.
+std::optional<int64_t> check_counts(const Checker& check, const char* name,
+                                    const at::Tensor& counts, int64_t most) {
+  check.setting(name, counts);
+  check.require(!counts.is_floating_point(), name, counts.scalar_type(), "have an integer dtype");
+  if (!counts.is_cpu()) return std::nullopt;
+  const View view = view_of(counts, 1);
+  int64_t sum = 0;
+  for (int64_t i = 0; i < counts.size(0); ++i) {
+    const int64_t count = view.at<int64_t>(i);
+    check.require(count >= 0 && count <= most, name, count, "be in [0, ", most, "]");
+    sum += count;
+  }
+  return sum;
+}
+
+void add_anchors(const Checker& check, Detection& task, const OptionalTensor& anchors) {
+  const Regression form = task.options.form;
+  check.require(anchors.has_value() == (form >= Regression::delta), "anchors",
+                anchors ? "a tensor" : "None",
+                "be given exactly when coding is 'delta' or 'distance'");
+  if (!anchors) return;
+  check.tensor("anchors", *anchors);
+  const int64_t images = task.scores.size(0), count = task.scores.size(1);
+  const bool points = form == Regression::distance && anchors->dim() > 0 && anchors->size(-1) == 2;
+  const int64_t fields = points ? 2 : 4;
+  check.require(
+      anchors->sizes().equals({count, fields}) || anchors->sizes().equals({images, count, fields}),
+      "anchors", anchors->sizes(), "have shape [", count, ", ", fields, "] or [", images, ", ",
+      count, ", ", fields, "]");
+  task.anchors = *anchors;
+  task.options.anchors_are_points = points;
+  task.box_precision = compute_type(task.regression, *anchors);
+}
+
+void add_layout(const Checker& check, Detection& task, const OptionalTensor& valid_counts,
+                const OptionalTensor& level_sizes) {
+  const int64_t images = task.scores.size(0), count = task.scores.size(1);
+  if (valid_counts) {
+    check.require(valid_counts->sizes().equals({images}), "valid_counts", valid_counts->sizes(),
+                  "have shape [", images, "], one value per image");
+    check_counts(check, "valid_counts", *valid_counts, count);
+    task.valid_counts = *valid_counts;
+  }
+  if (level_sizes) {
+    check.require(level_sizes->dim() == 1 && level_sizes->size(0) > 0, "level_sizes",
+                  level_sizes->sizes(), "have shape [L], one value per level");
+    const int64_t sum = check_counts(check, "level_sizes", *level_sizes, count).value_or(count);
+    check.require(sum == count, "level_sizes", sum, "add up to the ", count, " boxes");
+    task.level_sizes = *level_sizes;
+  } else {
+    check.require(
+        task.options.top_k_per != Scope::level && task.options.suppress_by != Scope::level,
+        "level_sizes", "None", "be given to work level by level");
+  }
+}
+
+// Kernels apply the sigmoid only to scores that may pass. A softmax needs every score anyway.
+void activate(Detection& task, Activation activation) {
+  const at::AutoDispatchBelowAutograd detached;
+  task.options.sigmoid = activation == Activation::sigmoid;
+  if (activation == Activation::softmax) task.scores = task.scores.softmax(2, task.score_precision);
+  if (activation != Activation::none && task.score_factors.defined()) {
+    task.score_factors = as_type(task.score_factors, task.score_precision).sigmoid();
+  }
+}
+
+DetectionTensors run(Detector engine, const Detection& task, at::ScalarType box_type,
+                     at::ScalarType score_type) {
+  const auto [boxes, scores, labels, indices, counts] = engine(task);
+  return {as_type(boxes, box_type), as_type(scores, score_type), labels, indices, counts};
+}
+
+}  // namespace
+
+Head Detection::head() const {
+  Head head = options;
+  head.images = scores.size(0), head.boxes = scores.size(1), head.classes = scores.size(2);
+  head.levels = level_sizes.defined() ? level_sizes.size(0) : 1;
+  head.regression = view_of(regression, regression.dim());
+  if (regression.dim() == 3) std::swap(head.regression.stride[2], head.regression.stride[3]);
+  head.scores = view_of(scores, 3);
+  head.anchors = view_of(anchors, 3);
+  head.score_factors = view_of(score_factors, 2);
+  head.image_size = view_of(image_size, 2);
+  head.valid_counts = view_of(valid_counts, 1);
+  head.class_thresholds = view_of(class_thresholds, 1);
+  head.level_sizes = view_of(level_sizes, 1);
+  head.letterbox = view_of(letterbox, 2);
+  return head;
+}
+
+DetectionTensors multiclass_nms(Detector engine, const at::Tensor& boxes, const at::Tensor& scores,
+                                double iou_threshold, std::optional<double> score_threshold,
+                                int64_t max_output, bool class_agnostic, bool multi_label,
+                                std::optional<int64_t> pre_nms_top_k,
+                                std::optional<int64_t> max_per_class,
+                                const OptionalTensor& class_thresholds) {
+  const Checker check("multiclass_nms", "boxes", boxes);
+  Detection task = checked_detection(check, "boxes", boxes, scores, iou_threshold, score_threshold,
+                                     max_output, multi_label, max_per_class, class_thresholds);
+  task.options.top_k = check.cap("pre_nms_top_k", pre_nms_top_k);
+  task.options.suppress_by = class_agnostic ? Scope::image : Scope::label;
+  return run(engine, task, boxes.scalar_type(), scores.scalar_type());
+}
+
+DetectionTensors detect(Detector engine, const at::Tensor& regression, const at::Tensor& scores,
+                        double iou_threshold, std::optional<double> score_threshold,
+                        int64_t max_output, const OptionalTensor& anchors,
+                        const OptionalTensor& image_size, const OptionalTensor& valid_counts,
+                        const OptionalTensor& score_factors, const OptionalTensor& class_thresholds,
+                        const OptionalTensor& level_sizes, const OptionalTensor& letterbox,
+                        std::string_view activation, bool geometric_mean,
+                        std::optional<int64_t> background, bool multi_label,
+                        std::optional<int64_t> top_k, std::string_view top_k_per,
+                        std::string_view coding, at::ArrayRef<double> weights,
+                        double bbox_xform_clip, std::optional<double> min_size,
+                        std::string_view suppress_by, std::string_view method, double sigma,
+                        std::optional<int64_t> max_per_class) {
+  const Checker check("detect", "regression", regression);
+  Detection task =
+      checked_detection(check, "regression", regression, scores, iou_threshold, score_threshold,
+                        max_output, multi_label, max_per_class, class_thresholds);
+  const int64_t images = scores.size(0), count = scores.size(1), classes = scores.size(2);
+  Head& options = task.options;
+
+  const auto how = check.choice<Activation>("activation", activation,
+                                            {{"none", Activation::none},
+                                             {"sigmoid", Activation::sigmoid},
+                                             {"softmax", Activation::softmax}});
+  if (score_factors) {
+    check.tensor("score_factors", *score_factors);
+    check.require(score_factors->sizes().equals({images, count}), "score_factors",
+                  score_factors->sizes(), "have shape [", images, ", ", count, "]");
+    task.score_factors = *score_factors;
+  }
+  check.require(score_factors || !geometric_mean, "score_factors", "None",
+                "be given for a geometric mean");
+  options.geometric_mean = geometric_mean;
+  if (background) {
+    check.require(*background >= -classes && *background < classes, "background", *background,
+                  "be one of the ", classes, " classes");
+    options.background = (*background + classes) % classes;
+  }
+  options.top_k = check.cap("top_k", top_k);
+  options.top_k_per = checked_scope(check, "top_k_per", top_k_per);
+
+  options.form = check.choice<Regression>("coding", coding,
+                                          {{"xyxy", Regression::xyxy},
+                                           {"cxcywh", Regression::cxcywh},
+                                           {"delta", Regression::delta},
+                                           {"distance", Regression::distance}});
+  options.coding = check.coding(weights, bbox_xform_clip);
+  options.has_min_size = min_size.has_value();
+  options.min_size = min_size.value_or(0);
+  check.require(!std::isnan(options.min_size), "min_size", options.min_size, "be a number");
+  if (image_size) check.per_image("image_size", task.image_size = *image_size, images, 2);
+  if (letterbox) check.per_image("letterbox", task.letterbox = *letterbox, images, 3);
+
+  options.suppress_by = checked_scope(check, "suppress_by", suppress_by);
+  const auto soft = check.choice<std::optional<SoftMethod>>(
+      "method", method,
+      {{"hard", std::nullopt}, {"linear", SoftMethod::linear}, {"gaussian", SoftMethod::gaussian}});
+  options.soft = soft.has_value();
+  if (soft) options.decay = check.decay(*soft, iou_threshold, sigma);
+
+  add_anchors(check, task, anchors);
+  add_layout(check, task, valid_counts, level_sizes);
+  activate(task, how);
+  return run(engine, task, coded_type(regression, anchors.value_or(regression)),
+             coded_type(scores, scores));
+}
+
+TORCH_LIBRARY_FRAGMENT(detops, library) {
+  define_detached(
+      library,
+      "multiclass_nms(Tensor boxes, Tensor scores, float iou_threshold, float? score_threshold, "
+      "SymInt max_output, bool class_agnostic=False, bool multi_label=True, "
+      "SymInt? pre_nms_top_k=None, SymInt? max_per_class=None, Tensor? class_thresholds=None) "
+      "-> (Tensor, Tensor, Tensor, Tensor, Tensor)");
+  define_detached(
+      library,
+      "detect(Tensor regression, Tensor scores, float iou_threshold, float? score_threshold, "
+      "SymInt max_output, Tensor? anchors=None, Tensor? image_size=None, "
+      "Tensor? valid_counts=None, Tensor? score_factors=None, Tensor? class_thresholds=None, "
+      "Tensor? level_sizes=None, Tensor? letterbox=None, str activation='none', "
+      "bool geometric_mean=False, int? background=None, bool multi_label=True, "
+      "SymInt? top_k=None, str top_k_per='image', str coding='xyxy', "
+      "float[] weights=[1., 1., 1., 1.], float bbox_xform_clip=4.135166556742356, "
+      "float? min_size=None, str suppress_by='class', str method='hard', float sigma=0.5, "
+      "SymInt? max_per_class=None) -> (Tensor, Tensor, Tensor, Tensor, Tensor)");
+}
+
+}  // namespace detops
