@@ -1,0 +1,150 @@
+"""The one description of how the native library is built.
+
+setup.py runs this file by its path, so it imports nothing from the package. PyTorch's extension
+helpers cannot give files their own flags, which the per-instruction-set kernels need.
+"""
+
+import argparse
+import os
+import platform
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import ninja
+import torch
+from filelock import FileLock
+
+PACKAGE = Path(__file__).resolve().parent
+# An installed package carries its sources. In a checkout they are beside it.
+SOURCES = PACKAGE / "csrc" if (PACKAGE / "csrc").is_dir() else PACKAGE.parent / "csrc"
+TORCH = Path(torch.__file__).parent
+LIBRARY_NAME = "libdetops.so"
+
+INCLUDES = [f"-I{SOURCES}", "-isystem", str(TORCH / "include")]
+FLAGS = [
+    *["-std=c++20", "-O3", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-psabi"],
+    "-ffp-contract=off",  # A fused multiply-add would move overlaps across thresholds.
+    *["-fno-math-errno", "-fno-trapping-math"],  # These change no value, and let loops vectorise.
+    "-fopenmp",  # Without it, at::parallel_for is serial.
+    "-DNDEBUG",
+    *INCLUDES,
+]
+LINK_FLAGS = ["-fopenmp", f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu"]
+
+_AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+_AVX512 = [
+    *[*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512dq"],
+    # GCC 12 warns about its own AVX-512 intrinsics. Clang has no such warning.
+    *["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"],
+]
+_X86 = {"AVX2": _AVX2, "AVX512": _AVX512}
+
+
+@dataclass
+class Object:
+    """One compilation. `compiler` is a command that takes `-MD -MF deps -c source -o object`."""
+
+    source: Path
+    compiler: Sequence[str]
+    variant: str = ""
+
+
+@dataclass
+class Target:
+    """A shared library or program. `linker` and `link_flags` go before and after the objects."""
+
+    path: Path
+    objects: list[Object]
+    linker: list[str]
+    link_flags: list[str] = field(default_factory=list)
+
+
+def cxx() -> list[str]:
+    """The C++ compiler, with the user's CXXFLAGS."""
+    return shlex.split(f"{os.environ.get('CXX', 'c++')} {os.environ.get('CXXFLAGS', '')}")
+
+
+def kernel_objects(compiler: Sequence[str], machine: str = platform.machine()) -> list[Object]:
+    """The pointer kernels, once per instruction set.
+
+    Narrower sets come first: of an inline function that several objects hold, the linker keeps the
+    first copy, and that one must run on every machine that any of its callers runs on.
+    """
+    instruction_sets = {"DEFAULT": [], **(_X86 if machine == "x86_64" else {})}
+    return [
+        Object(
+            source,
+            [*compiler, *FLAGS, *flags, f"-DCPU_CAPABILITY={name}", f"-DCPU_CAPABILITY_{name}"],
+            name,
+        )
+        for name, flags in instruction_sets.items()
+        for source in sorted(SOURCES.glob("cpu/kernels/*.cpp"))
+    ]
+
+
+def library(path: Path) -> Target:
+    """The whole native library."""
+    fronts = [source for part in ("ops", "cpu", "npu") for source in SOURCES.glob(f"{part}/*.cpp")]
+    objects = [Object(source, [*cxx(), *FLAGS]) for source in sorted(fronts)]
+    return Target(path, objects + kernel_objects(cxx()), [*cxx(), "-shared"], [*LINK_FLAGS])
+
+
+def _ninja_lines(target: Target) -> Iterable[str]:
+    def path(value: Path) -> str:
+        return str(value).replace("$", "$$").replace(" ", "$ ").replace(":", "$:")
+
+    def command(words: Sequence[str]) -> str:
+        return shlex.join(words).replace("$", "$$")
+
+    yield "rule compile\n  command = $compiler -MD -MF $out.d -c $in -o $out"
+    yield "  depfile = $out.d\n  deps = gcc\n  description = $out"
+    # A process that is loading the library must never see half of it.
+    yield "rule link\n  command = $linker $in -o $out.part $flags && mv $out.part $out"
+    yield "  description = $out"
+    names = []
+    for unit in target.objects:
+        names.append(path(Path(unit.variant, unit.source.parent.name, f"{unit.source.name}.o")))
+        yield f"build {names[-1]}: compile {path(unit.source)}"
+        yield f"  compiler = {command(unit.compiler)}"
+    yield f"build {path(target.path.resolve())}: link {' '.join(names)}"
+    yield f"  linker = {command(target.linker)}\n  flags = {command(target.link_flags)}"
+
+
+def build(target: Target, work_dir: Path, quiet: bool = False) -> Path:
+    """Brings `target` up to date. Several processes may do so at once.
+
+    Raises CalledProcessError on failure. If `quiet`, its `output` holds what the compiler said.
+    """
+    work_dir.mkdir(parents=True, exist_ok=True)
+    jobs = os.environ.get("MAX_JOBS") or str(os.cpu_count())
+    with FileLock(work_dir / "lock"):
+        (work_dir / "build.ninja").write_text("\n".join(_ninja_lines(target)) + "\n")
+        subprocess.run(
+            [str(Path(ninja.BIN_DIR, "ninja")), "-j", jobs],
+            cwd=work_dir,
+            check=True,
+            text=True,
+            stdout=subprocess.PIPE if quiet else None,
+            stderr=subprocess.STDOUT,
+        )
+    return target.path
+
+
+def bundled_library(package: Path = PACKAGE) -> Path:
+    """Where a package keeps the library that it was built with for this torch."""
+    return package / "lib" / f"torch-{torch.__version__}" / LIBRARY_NAME
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Builds the native library into a package.")
+    parser.add_argument("--package", type=Path, default=PACKAGE)
+    parser.add_argument("--work-dir", type=Path, default=PACKAGE.parent / "build" / "native")
+    options = parser.parse_args()
+    try:
+        build(library(bundled_library(options.package)), options.work_dir / torch.__version__)
+    except subprocess.CalledProcessError as error:
+        sys.exit(error.returncode)
