@@ -1,10 +1,10 @@
 """Fast, exact post-processing for object detection."""
 
-from torchops import _fakes  # noqa: F401  (loads the native library first)
+from torchops import _fakes, nn, onnx  # noqa: F401  (_fakes loads the native library)
 from torchops._library import library_path
 from torchops.boxes import box_area, box_convert, clip_boxes_to_image, remove_small_boxes
 from torchops.coding import bbox_transform, bbox_transform_quantized, decode_boxes, encode_boxes
-from torchops.detection import Detections, multiclass_nms
+from torchops.detection import Detections, multiclass_nms, to_dicts
 from torchops.pairwise import box_iou, complete_box_iou, distance_box_iou, generalized_box_iou
 from torchops.shuffle import pixel_shuffle, pixel_unshuffle
 from torchops.suppression import (
@@ -40,8 +40,11 @@ __all__ = [
     "nms_match",
     "nms_rotated",
     "nms_v4",
+    "nn",
+    "onnx",
     "pixel_shuffle",
     "pixel_unshuffle",
     "remove_small_boxes",
     "soft_nms",
+    "to_dicts",
 ]

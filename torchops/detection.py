@@ -19,6 +19,18 @@ class Detections(NamedTuple):
     counts: Tensor  # [B]
 
 
+def to_dicts(detections: Detections) -> list[dict[str, Tensor]]:
+    """Each image's `boxes`, `scores` and `labels` unpadded, as torchvision and torchmetrics use.
+
+    The tensors are views. Reading the counts waits for an accelerator, once.
+    """
+    boxes, scores, labels, _, counts = detections
+    return [
+        {"boxes": boxes[i, :count], "scores": scores[i, :count], "labels": labels[i, :count]}
+        for i, count in enumerate(counts.cpu().unbind())
+    ]
+
+
 def multiclass_nms(
     boxes: Tensor,
     scores: Tensor,

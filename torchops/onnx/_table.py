@@ -1,0 +1,70 @@
+"""Which function translates each op, and what is refused."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from torchops.onnx import _coding, _detection, _pairwise, _shuffle, _suppression
+from torchops.onnx._graph import Value
+from torchops.onnx._precision import compute_type
+
+# Each takes its op's arguments by their names in the schema. None refuses the op.
+TRANSLATIONS: dict[str, Callable[..., Any] | None] = {
+    "nms": _suppression.nms,
+    "batched_nms": _suppression.nms,
+    "nms_v4": _suppression.nms_v4,
+    "soft_nms": _suppression.soft_nms,
+    "nms_match": None,
+    "merge_boxes": None,
+    "nms_rotated": None,
+    "multiclass_nms": _detection.multiclass_nms,
+    "detect": _detection.detect,
+    "decode_boxes": _coding.decode_boxes,
+    "encode_boxes": _coding.encode_boxes,
+    "bbox_transform": _coding.bbox_transform,
+    "bbox_transform_quantized": _coding.bbox_transform_quantized,
+    "box_iou": _pairwise.box_iou,
+    "generalized_box_iou": _pairwise.generalized_box_iou,
+    "distance_box_iou": _pairwise.distance_box_iou,
+    "complete_box_iou": _pairwise.complete_box_iou,
+    "pixel_shuffle": _shuffle.pixel_shuffle,
+    "pixel_unshuffle": _shuffle.pixel_unshuffle,
+}
+_SUPPORTED_VALUES = {"offset": [0], "metric": ["iou"], "fmt": ["xyxy", "xywh", "cxcywh"]}
+# ONNX's NonMaxSuppression has one behaviour, so its translations do not take these.
+_FIXED_OPTIONS = ("offset", "metric")
+
+
+def overload(name: str) -> Any:
+    return getattr(torch.ops.detops, name).default
+
+
+def translate(name: str, values: Sequence[Any]) -> Any:
+    """Adds the nodes for one call with all its arguments, and returns the exporter's values."""
+    translation = TRANSLATIONS[name]
+    if translation is None:
+        raise NotImplementedError(f"{name} cannot be exported to ONNX, which has no such operator")
+    names = [parameter.name for parameter in overload(name)._schema.arguments]
+    arguments = dict(zip(names, values, strict=True))
+    _refuse_unsupported(name, arguments)
+    result = translation(**{key: arguments[key] for key in names if key not in _FIXED_OPTIONS})
+    return result.raw if isinstance(result, Value) else tuple(value.raw for value in result)
+
+
+def _refuse_unsupported(name: str, arguments: dict[str, Any]) -> None:
+    for key, supported in _SUPPORTED_VALUES.items():
+        if key in arguments and arguments[key] not in supported:
+            raise NotImplementedError(
+                f"{name}: {key}={arguments[key]!r} cannot be exported to ONNX, "
+                f"only {' or '.join(map(repr, supported))}"
+            )
+    if "iou_threshold" not in arguments:
+        return
+    for key in ("boxes", "regression", "anchors", "scores"):
+        value = arguments.get(key)
+        if value is not None and compute_type(value) == torch.float64:
+            raise NotImplementedError(
+                f"{name}: float64 suppression cannot be exported to ONNX, and {key} of "
+                f"{value.dtype} ask for it. Convert them to float32."
+            )
