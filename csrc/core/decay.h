@@ -19,7 +19,7 @@ DETOPS_INLINE V decay_weight(const V& iou, const Decay& decay) {
   using T = ScalarOf<V>;
   const V zero = constant(iou, 0), one = constant(iou, 1);
   if (decay.method == SoftMethod::gaussian) {
-    const T sigma = at_least(T(decay.sigma), kSmallestNormal<T>);  // Rounding must not make 0/0.
+    const T sigma = at_least(T(decay.sigma), T(kSmallestNormal<T>));  // Rounding must not make 0/0.
     return Math<V>::exp(iou * iou / constant(iou, -sigma));
   }
   return select(iou >= constant(iou, T(decay.iou_threshold)),

@@ -100,6 +100,11 @@ struct Head {
     return !has_score_threshold || score > S(score_threshold);
   }
 
+  // A score that is lowered below this cannot pass, whatever its class.
+  double lowest_soft_score() const {
+    return has_score_threshold && !class_thresholds ? positive_part(score_threshold) : 0;
+  }
+
   // The box as suppression sees it.
   template <typename T>
   DETOPS_INLINE Box<T> decoded(int64_t image, int64_t box, int64_t label) const {

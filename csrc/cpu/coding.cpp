@@ -15,20 +15,7 @@ struct CodingEngine {
     const int64_t count = result.numel() / 4;
     if (count == 0) return result;
     const auto values = task.values.expect_contiguous();
-    const int64_t images = values->dim() > 2 ? values->size(0) : 1;
-    const CodingJob job{view_of(task.boxes, 2),
-                        {values->const_data_ptr(), values->scalar_type()},
-                        view_of(task.image_size, 2),
-                        result.mutable_data_ptr(),
-                        task.result_type,
-                        values->size(-2),
-                        values->size(-1) / 4,
-                        count / images,
-                        task.encode,
-                        task.coding,
-                        task.quantized,
-                        task.box_steps,
-                        task.delta_steps};
+    const CodingJob job = task.job(*values, result);
     at::parallel_for(0, count, kBoxesPerThread, [&](int64_t first, int64_t end) {
       with_precision(task.precision,
                      [&]<typename T>(T) { DETOPS_KERNEL(code_boxes, T)(job, first, end); });

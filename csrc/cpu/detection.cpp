@@ -61,8 +61,7 @@ int64_t select_from(const Head& head, int64_t image, std::vector<RankKey<S>>& fo
     const Buffer<S> scores(count);
     const Buffer<Key> picks(count);
     std::transform(found.begin(), found.begin() + count, scores.data(), score_of<S>);
-    const bool bounded = head.has_score_threshold && !head.class_thresholds;
-    const SoftRule rule{head.decay, bounded ? std::max(head.score_threshold, 0.0) : 0, cap};
+    const SoftRule rule{head.decay, head.lowest_soft_score(), cap};
     const uint32_t picked =
         soft_by_class(upright, scores.data(), rule, rows, grouping, count, picks.data());
     for (uint32_t i = 0; i < picked && written < head.max_output; ++i) {

@@ -57,6 +57,23 @@ BoxCoding& BoxCoding::as_quantized(double boxes_scale, int64_t boxes_zero_point,
   return *this;
 }
 
+CodingJob BoxCoding::job(const at::Tensor& dense_values, const at::Tensor& result) const {
+  const int64_t images = values.dim() > 2 ? values.size(0) : 1;
+  return {view_of(boxes, 2),
+          {dense_values.const_data_ptr(), values.scalar_type()},
+          view_of(image_size, 2),
+          result.mutable_data_ptr(),
+          result_type,
+          values.size(-2),
+          values.size(-1) / 4,
+          result.numel() / 4 / images,
+          encode,
+          coding,
+          quantized,
+          box_steps,
+          delta_steps};
+}
+
 // The default bbox_xform_clip is log(1000 / 16).
 TORCH_LIBRARY_FRAGMENT(detops, library) {
   define(library,

@@ -5,6 +5,7 @@
 
 #include <torch/library.h>
 
+#include "core/coding_job.h"
 #include "ops/checks.h"
 #include "ops/tensors.h"
 
@@ -19,6 +20,9 @@ struct BoxCoding {
   BoxCoding& as_arm(double scale, bool apply_scale, bool correct_transform_coords);
   BoxCoding& as_quantized(double boxes_scale, int64_t boxes_zero_point, double deltas_scale,
                           int64_t deltas_zero_point);
+
+  // `dense_values` are `values`, contiguous. `result` is not empty.
+  CodingJob job(const at::Tensor& dense_values, const at::Tensor& result) const;
 
   const Checker check;
   const at::Tensor& boxes;   // [N, 4]
