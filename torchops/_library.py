@@ -11,6 +11,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import torch
@@ -69,3 +70,5 @@ def _rebuild(library: Path) -> None:
 
 
 torch.ops.load_library(library_path())
+# Makes the native library's warnings Python warnings, which can be filtered.
+torch.library.impl("detops::_warn", "BackendSelect", warnings.warn)

@@ -20,8 +20,10 @@ def clip_boxes_to_image(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     """Clamps `[..., 4]` boxes to an image of `(height, width)`."""
     _check_fields("clip_boxes_to_image", boxes, 4)
     height, width = size
-    x, y = boxes[..., 0::2].clamp(min=0), boxes[..., 1::2].clamp(min=0)
-    return torch.stack([x.clamp(max=width), y.clamp(max=height)], dim=-1).flatten(-2)
+    # Widened, since a size need not fit in a narrow dtype.
+    inside = _widened(boxes).clamp(min=0)
+    x, y = inside[..., 0::2].clamp(max=width), inside[..., 1::2].clamp(max=height)
+    return torch.stack([x, y], dim=-1).flatten(-2).to(boxes.dtype)
 
 
 def remove_small_boxes(boxes: Tensor, min_size: float) -> Tensor:

@@ -1,6 +1,9 @@
 #include "ops/host_fallback.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <torch/library.h>
+
+#include <atomic>
 
 namespace detops {
 namespace {
@@ -10,6 +13,21 @@ bool is_setting(std::string_view name) {
   return name == "iou_threshold" || name == "scores_threshold" || name == "class_thresholds" ||
          name == "image_size" || name == "valid_counts" || name == "level_sizes" ||
          name == "letterbox";
+}
+
+// torch.ops would print a C++ warning rather than raise a Python one. So the warning is an op,
+// which the Python package takes over.
+void warn_once(at::Device device) {
+  static std::atomic_flag warned;
+  if (warned.test_and_set()) return;
+  torch::jit::Stack stack{
+      c10::str("torchops has no kernels for ", device.type(),
+               " tensors in this build, so it computes on the CPU and copies the results back")};
+  c10::Dispatcher::singleton().findSchemaOrThrow("detops::_warn", "").callBoxed(stack);
+}
+
+TORCH_LIBRARY_FRAGMENT(detops, library) {
+  library.def("_warn(str message) -> ()", [](std::string_view message) { TORCH_WARN(message); });
 }
 
 }  // namespace
@@ -36,8 +54,7 @@ void host_fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
                 "), got ", tensor.device());
     arguments[i] = parameter == "iou_threshold" ? overlap_threshold_on_host(tensor) : tensor.cpu();
   }
-  TORCH_WARN_ONCE("torchops has no kernels for ", device.type(),
-                  " tensors in this build, so it computes on the CPU and copies the results back");
+  warn_once(device);
   op.callBoxed(stack);
   for (auto result = stack->end() - op.schema().returns().size(); result != stack->end();
        ++result) {

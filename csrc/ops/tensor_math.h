@@ -13,6 +13,7 @@ namespace detops {
 template <typename T>
 struct Whole {
   at::Tensor tensor;
+  std::optional<T> number = std::nullopt;  // Of a constant.
 };
 
 #define DETOPS_OPERATOR(op)                                    \
@@ -37,13 +38,18 @@ struct Math<Whole<T>> {
   using Scalar = T;
   using V = Whole<T>;
   static V constant(const V& like, T value) {
-    return {at::scalar_tensor(value, like.tensor.options())};
+    return {at::scalar_tensor(value, like.tensor.options()), value};
   }
   static V select(const V& mask, const V& a, const V& b) {
     return {at::where(mask.tensor, a.tensor, b.tensor)};
   }
-  static V at_most(const V& a, const V& limit) { return {a.tensor.clamp_max(limit.tensor)}; }
-  static V at_least(const V& a, const V& limit) { return {a.tensor.clamp_min(limit.tensor)}; }
+  // Clamping to a number, as eager box code does, has another gradient at a tie than to a tensor.
+  static V at_most(const V& a, const V& limit) {
+    return {limit.number ? a.tensor.clamp_max(*limit.number) : a.tensor.clamp_max(limit.tensor)};
+  }
+  static V at_least(const V& a, const V& limit) {
+    return {limit.number ? a.tensor.clamp_min(*limit.number) : a.tensor.clamp_min(limit.tensor)};
+  }
   static V lesser(const V& a, const V& b) { return {a.tensor.minimum(b.tensor)}; }
   static V greater(const V& a, const V& b) { return {a.tensor.maximum(b.tensor)}; }
   static V exp(const V& a) { return {a.tensor.exp()}; }
