@@ -1,0 +1,1 @@
+"""Other libraries' interfaces on torchops kernels. Import the one that you need."""

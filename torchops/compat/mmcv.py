@@ -1,0 +1,197 @@
+"""The NMS functions of `mmcv.ops` 2.2, so that MMDetection code runs with a changed import.
+
+NumPy boxes give NumPy results. Where mmcv's answer is a fault, the answer here is torchops' own:
+classes never meet, however the coordinates lie, and `class_agnostic` holds at every size.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch import Tensor
+
+import torchops
+
+Array = Any  # A tensor or a NumPy array. NumPy itself is not a dependency.
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _accepts_iou_thr(function: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(function)
+    def renamed(*args: P.args, **kwargs: P.kwargs) -> R:
+        if "iou_thr" in kwargs:
+            if "iou_threshold" in kwargs:
+                raise TypeError("iou_thr is an old name for iou_threshold: give only one of them")
+            warnings.warn("iou_thr is deprecated: use iou_threshold", DeprecationWarning, 2)
+            kwargs["iou_threshold"] = kwargs.pop("iou_thr")
+        return function(*args, **kwargs)
+
+    return renamed
+
+
+def _tensor(array: Array) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
+    # The copy also takes what torch cannot share: reversed, read-only or byte-swapped arrays.
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
+
+
+def _dets(boxes: Array, scores: Tensor, keep: Tensor) -> tuple[Array, Array]:
+    """mmcv's result: the kept boxes with `scores` as a last column, and their indices."""
+    dets = torch.cat([_tensor(boxes).index_select(0, keep), scores.unsqueeze(1)], dim=1)
+    return (dets, keep) if isinstance(boxes, Tensor) else (dets.numpy(force=True), keep.numpy())
+
+
+def _positive(limit: Any) -> Any:
+    return limit if limit > 0 else None
+
+
+# Each of these takes the options of the mmcv function, and returns the kept scores and indices.
+
+
+@_accepts_iou_thr
+def _hard(
+    boxes: Tensor,
+    scores: Tensor,
+    idxs: Tensor | None,
+    max_num: int,
+    iou_threshold: float,
+    offset: int = 0,
+    score_threshold: float = 0,
+) -> tuple[Tensor, Tensor]:
+    options = (iou_threshold, _positive(score_threshold), _positive(max_num), offset)
+    if idxs is None:
+        keep = torchops.nms(boxes, scores, *options)
+    else:
+        keep = torchops.batched_nms(boxes, scores, idxs, *options)
+    return scores.index_select(0, keep), keep
+
+
+@_accepts_iou_thr
+def _soft(
+    boxes: Tensor,
+    scores: Tensor,
+    idxs: Tensor | None,
+    max_num: int,
+    iou_threshold: float = 0.3,
+    sigma: float = 0.5,
+    min_score: float = 1e-3,
+    method: str = "linear",
+    offset: int = 0,
+) -> tuple[Tensor, Tensor]:
+    keep, lowered = torchops.soft_nms(
+        boxes, scores, iou_threshold, sigma, min_score, method, offset, idxs, _positive(max_num)
+    )
+    return lowered, keep
+
+
+def _rotated(
+    boxes: Tensor,
+    scores: Tensor,
+    idxs: Tensor | None,
+    max_num: int,
+    iou_threshold: float,
+    clockwise: bool = True,
+) -> tuple[Tensor, Tensor]:
+    boxes = boxes.detach().to(torch.promote_types(boxes.dtype, torch.float32), copy=True)
+    boxes[..., 4:].rad2deg_().mul_(-1 if clockwise else 1)
+    keep = torchops.nms_rotated(boxes, scores, iou_threshold, idxs, None, _positive(max_num))
+    return scores.index_select(0, keep), keep
+
+
+_TYPES: dict[str, Callable[..., tuple[Tensor, Tensor]]] = {
+    "nms": _hard,
+    "soft_nms": _soft,
+    "nms_rotated": _rotated,
+}
+
+
+@_accepts_iou_thr
+def nms(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: float,
+    offset: int = 0,
+    score_threshold: float = 0,
+    max_num: int = -1,
+) -> tuple[Array, Array]:
+    """Returns `dets` `[K, 5]` and `inds`. A `score_threshold` or `max_num` of 0 or less is none."""
+    options = (max_num, iou_threshold, offset, score_threshold)
+    return _dets(boxes, *_hard(_tensor(boxes), _tensor(scores), None, *options))
+
+
+@_accepts_iou_thr
+def soft_nms(
+    boxes: Array,
+    scores: Array,
+    iou_threshold: float = 0.3,
+    sigma: float = 0.5,
+    min_score: float = 1e-3,
+    method: str = "linear",
+    offset: int = 0,
+) -> tuple[Array, Array]:
+    """Returns `dets` `[K, 5]`, with the lowered scores, and `inds`."""
+    options = (iou_threshold, sigma, min_score, method, offset)
+    return _dets(boxes, *_soft(_tensor(boxes), _tensor(scores), None, 0, *options))
+
+
+def nms_rotated(
+    dets: Array,
+    scores: Array,
+    iou_threshold: float,
+    labels: Array | None = None,
+    clockwise: bool = True,
+) -> tuple[Array, Array | None]:
+    """NMS of `(cx, cy, w, h, radians)` boxes within each label. Returns `dets` `[K, 6]` and `inds`.
+
+    As in mmcv, no boxes give `(dets, None)`.
+    """
+    if len(dets) == 0:
+        return dets, None
+    idxs = None if labels is None else _tensor(labels)
+    return _dets(dets, *_rotated(_tensor(dets), _tensor(scores), idxs, 0, iou_threshold, clockwise))
+
+
+def batched_nms(
+    boxes: Array,
+    scores: Array,
+    idxs: Array,
+    nms_cfg: Mapping[str, Any] | None,
+    class_agnostic: bool = False,
+) -> tuple[Array, Array]:
+    """Suppresses within each value of `idxs`, and returns `dets` and `inds` in score order.
+
+    `nms_cfg` holds `type` (`"nms"`, `"soft_nms"` or `"nms_rotated"`, or the function of that name),
+    that function's options, and optionally `max_num`, `class_agnostic` and `split_thr`. The last
+    only saves memory in mmcv, and is not needed here. `None` sorts without suppressing.
+    """
+    if nms_cfg is None:
+        return _dets(boxes, *_tensor(scores).sort(descending=True, stable=True))
+    options = dict(nms_cfg)
+    options.pop("split_thr", None)
+    kind = options.pop("type", "nms")
+    suppress = _TYPES.get(getattr(kind, "__name__", kind))
+    if suppress is None:
+        raise ValueError(
+            f"batched_nms: nms_cfg['type'] must be one of {list(_TYPES)}, got {kind!r}"
+        )
+    classes = None if options.pop("class_agnostic", class_agnostic) else _tensor(idxs)
+    max_num = options.pop("max_num", -1)
+    return _dets(boxes, *suppress(_tensor(boxes), _tensor(scores), classes, max_num, **options))
+
+
+def nms_match(dets: Array, iou_threshold: float) -> list[Array]:
+    """Groups `[N, 5]` boxes with scores. Each group lists a kept box, then its matches by score."""
+    if len(dets) == 0:
+        return []
+    if dets.ndim != 2 or dets.shape[1] != 5:
+        raise ValueError(f"nms_match: dets must have shape [N, 5], got {list(dets.shape)}")
+    boxes, scores = _tensor(dets)[:, :4], _tensor(dets)[:, 4]
+    _, group = torchops.nms_match(boxes, scores, iou_threshold)
+    ranked = torchops.nms(boxes, scores, 1.0)  # Nothing overlaps by more, so this only ranks.
+    members = ranked[group[ranked].argsort(stable=True)]
+    groups = members.split(group.bincount().tolist())
+    return list(groups) if isinstance(dets, Tensor) else [indices.numpy() for indices in groups]
