@@ -23,7 +23,7 @@ def clip_boxes_to_image(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     # Widened, since a size need not fit in a narrow dtype.
     inside = _widened(boxes).clamp(min=0)
     x, y = inside[..., 0::2].clamp(max=width), inside[..., 1::2].clamp(max=height)
-    return torch.stack([x, y], dim=-1).flatten(-2).to(boxes.dtype)
+    return torch.stack([x, y], dim=-1).reshape(boxes.shape).to(boxes.dtype)
 
 
 def remove_small_boxes(boxes: Tensor, min_size: float) -> Tensor:

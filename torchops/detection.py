@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import _register_namedtuple
 
 
 class Detections(NamedTuple):
@@ -17,6 +18,10 @@ class Detections(NamedTuple):
     labels: Tensor  # [B, K]
     indices: Tensor  # [B, K]: which of the N input boxes, for gathering masks or keypoints
     counts: Tensor  # [B]
+
+
+# torch.export.save stores the type of a program's result by this name.
+_register_namedtuple(Detections, serialized_type_name="torchops.Detections")
 
 
 def to_dicts(detections: Detections) -> list[dict[str, Tensor]]:

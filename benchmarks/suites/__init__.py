@@ -9,12 +9,14 @@ from benchmarks.suites import (
     box_coding,
     box_iou,
     interfaces,
+    layers,
     multiclass_nms,
     nms,
     nms_rotated,
     nms_variants,
     shuffle,
     soft_nms,
+    torchvision_models,
 )
 
 SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
@@ -31,4 +33,6 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     **{op: partial(box_iou.cases, op) for op in box_iou.OPS},
     **{op: partial(shuffle.cases, op) for op in shuffle.OPS},
     "interfaces": interfaces.cases,
+    "layers": layers.cases,
+    "torchvision_models": torchvision_models.cases,
 }

@@ -27,6 +27,10 @@ class _DynamoGraph(Graph):
         if not self._bodies:  # The exporter records calls to onnxscript's opsets.
             result = getattr(opset18, name)(*inputs, **attributes)
             node = (result[0] if isinstance(result, Sequence) else result).producer()
+            # It repeats a Loop's first two inputs, and gives it one output whatever its state.
+            node.resize_inputs(len(inputs))
+            for position, value in enumerate(inputs):
+                node.replace_input_with(position, value)
             node.resize_outputs(outputs)
             return node.outputs
         results = [ir.Value(name=next(_NAMES)) for _ in range(outputs)]
@@ -46,9 +50,8 @@ class _DynamoGraph(Graph):
             return value
 
         carried: list[Any] = [(torch.bool, []), *((dtype, [None]) for dtype in state_types)]
-        parameters = [
-            declared(ir.Value(name=next(_NAMES)), *kind) for kind in [(torch.int64, []), *carried]
-        ]
+        given: list[Any] = [(torch.int64, []), *carried]
+        parameters = [declared(ir.Value(name=next(_NAMES)), *kind) for kind in given]
         self._bodies.append([])
         results = [
             declared(value, *kind)
@@ -70,7 +73,8 @@ def translator(name: str) -> Callable[..., Any]:
                 return argument
             # A symbolic size has no dtype yet.
             dtype = torch.int64 if argument.dtype is None else _TORCH_TYPES[argument.dtype]
-            return Value(graph, argument, dtype, argument.shape and list(argument.shape))
+            shape = None if argument.shape is None else list(argument.shape)
+            return Value(graph, argument, dtype, shape)
 
         rest = [kwargs.get(each.name, each.default_value) for each in parameters[len(args) :]]
         return translate(name, [wrapped(argument) for argument in (*args, *rest)])

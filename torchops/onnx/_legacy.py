@@ -9,14 +9,20 @@ import torch
 from torch.onnx import register_custom_op_symbolic
 from torch.onnx.symbolic_helper import parse_args
 
-from torchops.onnx._graph import Graph, Value
+from torchops.onnx._graph import Condition, Graph, Step, Value
 from torchops.onnx._table import TRANSLATIONS, overload, translate
 
 _OLDEST_OPSET = 11
 _OPSET_FOR_ALL_OPS = 14
 _ATTRIBUTE_KINDS = {int: "i", list: "i", torch.Tensor: "t"}
 # By schema type. The rest, tensors and sizes, stay in the graph.
-_CONSTANT_KINDS = {"FloatType": "f", "IntType": "i", "BoolType": "b", "StringType": "s", "ListType": "fs"}
+_CONSTANT_KINDS: dict[str, Any] = {
+    "FloatType": "f",
+    "IntType": "i",
+    "BoolType": "b",
+    "StringType": "s",
+    "ListType": "fs",
+}
 
 
 class _LegacyGraph(Graph):
@@ -29,6 +35,11 @@ class _LegacyGraph(Graph):
         typed = {f"{key}_{_ATTRIBUTE_KINDS[type(each)]}": each for key, each in attributes.items()}
         result = self._context.op(name, *inputs, outputs=outputs, **typed)
         return [result] if outputs == 1 else result
+
+    def loop(self, state: Sequence[Value], condition: Condition, step: Step) -> list[Value]:
+        # This exporter takes a first state's size for that of every round, if it can work it out.
+        hidden = [value[value.positions() > -1] for value in state]
+        return super().loop(hidden, condition, step)
 
     def _loop(
         self,
@@ -76,7 +87,13 @@ def _symbolic(name: str, context: Any, *inputs: Any) -> Any:
         fallback = torch.float64 if parameter.name == "idxs" else torch.float32
         return Value(graph, raw, known.dtype() or fallback, known.varyingSizes())
 
-    return translate(name, list(map(argument, parameters, inputs, recorded)))
+    result = translate(name, list(map(argument, parameters, inputs, recorded)))
+    results = result if isinstance(result, tuple) else [result]
+    for raw, traced in zip(results, context.original_node.outputs(), strict=True):
+        # Left without sizes, a result would be given those of the trace, for good.
+        if (rank := traced.type().dim()) is not None:
+            raw.setType(traced.type().with_sizes([None] * rank))
+    return result
 
 
 def register() -> None:

@@ -26,7 +26,9 @@ def nms(
     idxs: Value | None = None,
 ) -> Value:
     scores, classes = scores.to(torch.float32), _class_ids(idxs)
-    passing = scores.positions() if score_threshold is None else (scores > score_threshold).nonzero()
+    passing = (
+        scores.positions() if score_threshold is None else (scores > score_threshold).nonzero()
+    )
     order = ranked(passing, scores)
     groups = None if classes is None else classes[order]
     return order[greedy(_rows(boxes)[order], groups, iou_threshold, max_output)]

@@ -31,7 +31,11 @@ TRANSLATIONS: dict[str, Callable[..., Any] | None] = {
     "pixel_shuffle": _shuffle.pixel_shuffle,
     "pixel_unshuffle": _shuffle.pixel_unshuffle,
 }
-_SUPPORTED_VALUES = {"offset": [0], "metric": ["iou"], "fmt": ["xyxy", "xywh", "cxcywh"]}
+_SUPPORTED_VALUES: dict[str, list[Any]] = {
+    "offset": [0],
+    "metric": ["iou"],
+    "fmt": ["xyxy", "xywh", "cxcywh"],
+}
 # ONNX's NonMaxSuppression has one behaviour, so its translations do not take these.
 _FIXED_OPTIONS = ("offset", "metric")
 

@@ -1,0 +1,69 @@
+"""Exports by either of torch's ONNX exporters, and runs the result in ONNX Runtime."""
+
+import io
+import os
+
+import onnx
+import torch
+
+import torchops
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+EXPORTERS = ["dynamo", "legacy"]
+
+
+def export(exporter, model, inputs, dynamic_shapes, **options):
+    model = model.eval()
+    names = [f"input{i}" for i in range(len(inputs))]
+    if exporter == "dynamo":
+        return torch.onnx.export(
+            model,
+            inputs,
+            dynamo=True,
+            input_names=names,
+            dynamic_shapes=dynamic_shapes,
+            custom_translation_table=torchops.onnx.translation_table(),
+            verbose=False,
+            **options,
+        ).model_proto
+    axes = {
+        f"input{i}": {axis: f"size{i}_{axis}" for axis in shape}
+        for i, shape in enumerate(dynamic_shapes)
+    }
+    file = io.BytesIO()
+    torch.onnx.export(
+        model, inputs, file, dynamo=False, input_names=names, dynamic_axes=axes, **options
+    )
+    return onnx.load_from_string(file.getvalue())
+
+
+def operators(graph):
+    for node in graph.node:
+        yield node.domain, node.op_type
+        for attribute in node.attribute:
+            yield from operators(attribute.g)
+
+
+def session_for(proto):
+    """A function from the model's tensors to the list of its results."""
+    onnx.checker.check_model(proto, full_check=True)
+    assert {domain for domain, _ in operators(proto.graph)} == {""}
+    session = onnxruntime.InferenceSession(
+        proto.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+
+    def run(*inputs):
+        given = {f"input{i}": tensor.numpy() for i, tensor in enumerate(inputs)}
+        results = session.run(None, {slot.name: given[slot.name] for slot in session.get_inputs()})
+        return [torch.from_numpy(result) for result in results]
+
+    return run
+
+
+def through_onnx(exporter, model, inputs, dynamic_shapes, **options):
+    """`model`, which returns a dict of tensors, as ONNX Runtime runs it."""
+    run = session_for(export(exporter, model, inputs, dynamic_shapes, **options))
+    names = list(model(*inputs))
+    return lambda *tensors: dict(zip(names, run(*tensors), strict=True))

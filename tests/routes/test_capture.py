@@ -1,0 +1,126 @@
+"""TorchScript and torch.export, run on other sizes than they saw."""
+
+import warnings
+
+import pytest
+import torch
+from torch.export import Dim
+
+import torchops
+from tests.routes.fresh_process import run_saved
+from tests.routes.models import (
+    CAPTURED,
+    MODELS,
+    OTHERS,
+    Heads,
+    Size,
+    Suppressing,
+    assert_generalises,
+    assert_same,
+    op_schemas,
+)
+from tests.support.workspace import python
+
+
+def traced(model):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", torch.jit.TracerWarning)
+        return torch.jit.trace(model, model.inputs(CAPTURED), strict=False)
+
+
+def exported(model, strict=False):
+    inputs = model.inputs(CAPTURED)
+    return torch.export.export(model, inputs, dynamic_shapes=model.dynamic_shapes, strict=strict)
+
+
+ROUTES = {
+    "script": torch.jit.script,
+    "trace": traced,
+    "export": lambda model: exported(model).module(),
+    "strict export": lambda model: exported(model, strict=True).module(),
+}
+
+
+def test_the_models_hold_every_op_and_layer():
+    nodes = [node for model in MODELS for node in traced(model()).inlined_graph.nodes()]
+    assert {f"detops::{name}" for name in op_schemas()} <= {node.kind() for node in nodes}
+    layers = {type(layer).__name__ for model in MODELS for layer in model().children()}
+    assert layers == set(torchops.nn.__all__) - {"letterbox_for"}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("model", MODELS)
+def test_captured_model_runs_on_other_sizes(model, route):
+    assert_generalises(ROUTES[route](model()), model())
+
+
+def test_saved_programs_run_in_a_fresh_process(tmp_path):
+    jobs, expected = [], []
+    for model in (kind() for kind in MODELS):
+        paths = [tmp_path / f"{type(model).__name__}{end}" for end in (".pt", "_traced.pt", ".pt2")]
+        torch.jit.script(model).save(paths[0])
+        traced(model).save(paths[1])
+        torch.export.save(exported(model), paths[2])
+        calls = [model.inputs(size) for size in OTHERS]
+        jobs += [(path, calls) for path in paths]
+        expected += [model(*inputs) for inputs in calls] * len(paths)
+    results = [result for job in run_saved(jobs, tmp_path) for result in job]
+    for result, wanted in zip(results, expected, strict=True):
+        assert_same(result, wanted)
+
+
+def test_a_saved_export_returns_detections(tmp_path):
+    head, output = torchops.nn.YoloPostProcess(2), torch.rand(2, 6, 30)
+    torch.export.save(torch.export.export(head, (output,)), tmp_path / "head.pt2")
+    found = torch.export.load(tmp_path / "head.pt2").module()(output)
+    assert_same(found._asdict(), head(output)._asdict())
+
+
+class MaskThenSuppress(torch.nn.Module):
+    def forward(self, boxes, scores, idxs):
+        mask = scores > 0.5
+        return boxes[mask][torchops.batched_nms(boxes[mask], scores[mask], idxs[mask], 0.5)]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_mask_before_batched_nms_exports_as_one_graph(strict):
+    count = {0: Dim("boxes")}
+    program = torch.export.export(
+        MaskThenSuppress(), Suppressing.inputs(CAPTURED), dynamic_shapes=[count] * 3, strict=strict
+    ).module()
+    boxes, scores, idxs = Suppressing.inputs(Size(1, 50))
+    for passing in (0, 1, 30):
+        shifted = scores - 0.5 + passing / 50
+        assert (shifted > 0.5).sum() == passing
+        assert torch.equal(program(boxes, shifted, idxs), MaskThenSuppress()(boxes, shifted, idxs))
+
+
+class Unpadded(torch.nn.Module):
+    def forward(self, scores: torch.Tensor, boxes: torch.Tensor) -> dict[str, torch.Tensor]:
+        return torchops.to_dicts(torchops.multiclass_nms(boxes, scores, 0.5, 0.9, 50))[1]
+
+
+@pytest.mark.parametrize("route", ["script", "trace", "export"])
+def test_to_dicts_follows_the_counts_once_captured(route):
+    def inputs(scoring):
+        scores, deltas, anchors, _ = Heads.inputs(Size(2, 30, scoring))
+        return scores, anchors + deltas
+
+    captured = {
+        "script": lambda: torch.jit.script(Unpadded()),
+        "trace": lambda: torch.jit.trace(Unpadded(), inputs(True), strict=False),
+        "export": lambda: torch.export.export(Unpadded(), inputs(True)).module(),
+    }[route]()
+    for arguments in map(inputs, [True, True, False]):
+        assert_same(captured(*arguments), Unpadded()(*arguments))
+
+
+def test_import_is_quiet_and_needs_no_optional_package():
+    python(
+        "-c",
+        "import sys, warnings, torch\n"
+        "sys.modules.update(onnx=None, onnxscript=None, torchvision=None)\n"
+        "warnings.simplefilter('error')\n"
+        "import torchops\n"
+        "torchops.nn.NMS(0.5), torchops.onnx.translation_table",
+    )

@@ -1,0 +1,252 @@
+"""ONNX Runtime gives eager's results, on awkward input too."""
+
+import math
+from itertools import product
+
+import pytest
+import torch
+from torch.export import Dim
+
+import torchops
+from tests.routes.models import (
+    CAPTURED,
+    CLASSES,
+    OTHERS,
+    Geometry,
+    Heads,
+    Integers,
+    Size,
+    Suppressing,
+    assert_generalises,
+    assert_same,
+    distinct_scores,
+    fields,
+    op_schemas,
+    random_boxes,
+)
+from tests.routes.onnx_runtime import EXPORTERS, export, operators, session_for, through_onnx
+
+NAN, INF = math.nan, math.inf
+ODD_BOXES = [
+    [10, 10, 0, 0],
+    [10, 0, 0, 10],
+    [5, 5, 5, 5],
+    [0, 5, 10, 5],
+    [0, 0, NAN, 5],
+    [0, 0, INF, 5],
+    [0, 0, 1e30, 1e30],
+    [0, 0, 1e-20, 1e-20],
+    [-11, -11, -1, -1],
+    [0, 0, 10, 10],
+    [0, 0, 10, 1],
+    [0, 0, 3, 1],
+]
+
+
+class Calling(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *inputs):
+        return self.function(*inputs)
+
+
+def converted(exporter, function, inputs, dynamic_axes, **options):
+    """`dynamic_axes` says how many leading dimensions of each input may change."""
+    shapes = tuple(dict.fromkeys(range(count), Dim.DYNAMIC) for count in dynamic_axes)
+    shapes = (shapes,) if exporter == "dynamo" else shapes
+    return through_onnx(exporter, Calling(function), inputs, shapes, **options)
+
+
+def drawn_from(values, *shape):
+    return torch.tensor(values)[torch.randint(len(values), shape)]
+
+
+def awkward_boxes(*leading):
+    """Whole coordinates, which make overlaps land on thresholds, among degenerate boxes."""
+    odd = torch.rand(*leading, 1) < 0.4
+    return drawn_from(ODD_BOXES, *leading).where(odd, (random_boxes(*leading) / 10).round())
+
+
+def awkward_scores(*shape):
+    return drawn_from([NAN, INF, -INF, -1, -0.0, 0.0, 0.1, 0.3, 0.5, 0.5, 0.75, 1], *shape)
+
+
+def awkward_candidates(count):
+    classes = drawn_from([-1e9, -0.0, 0.0, 0.5, 79, NAN], count)
+    return awkward_boxes(count), awkward_scores(count), classes
+
+
+def test_every_op_is_translated_or_refused():
+    assert {op.name() for op in torchops.onnx.translation_table()} == {
+        f"detops::{name}" for name in op_schemas()
+    }
+
+
+# The legacy exporter knows no uint16.
+@pytest.mark.parametrize(
+    "model, exporter", [*product([Suppressing, Geometry, Heads], EXPORTERS), (Integers, "dynamo")]
+)
+def test_exported_model_runs_on_other_sizes(model, exporter):
+    run = through_onnx(exporter, model(), model.inputs(CAPTURED), model.dynamic_shapes)
+    assert_generalises(run, model())
+    if model is Heads:
+        no_images = model.inputs(Size(0, 9))
+        assert_same(run(*no_images), model()(*no_images))
+
+
+def greedy_cases(boxes, scores, classes):
+    huge = classes.nan_to_num().long() + 2**60
+    return {
+        **{f"nms {bar}": torchops.nms(boxes, scores, bar) for bar in (0.0, 0.3, 0.5, 1.0)},
+        "threshold": torchops.nms(boxes, scores, 0.5, 0.3),
+        "none wanted": torchops.nms(boxes, scores, 0.5, max_output=0),
+        "float classes": torchops.batched_nms(boxes, scores, classes, 0.3),
+        "huge classes": torchops.batched_nms(boxes, scores, huge, 0.3, -INF, 25),
+        "float16": torchops.batched_nms((boxes * 100).half(), scores.half(), huge, 0.5, 0.3),
+    }
+
+
+def other_cases(boxes, scores, classes):
+    results = {"bfloat16": torchops.nms(boxes.bfloat16(), scores.bfloat16(), 0.5, 0.3)}
+    results["v4"], results["valid"] = torchops.nms_v4(boxes, scores, 30, 0.3, 0.1, True)
+    for method, bar, least in [("naive", 0.0, 0.0), ("linear", 0.3, 0.1), ("naive", 1.0, 0.3)]:
+        results[f"{method} {bar} keep"], results[f"{method} {bar} scores"] = torchops.soft_nms(
+            boxes, scores, bar, min_score=least, method=method, idxs=classes
+        )
+    return results
+
+
+@pytest.mark.parametrize(
+    "exporter, cases, opset",
+    [("dynamo", greedy_cases, None), ("dynamo", other_cases, 21), ("legacy", greedy_cases, 11)],
+)
+def test_suppression_keeps_its_rules(exporter, cases, opset):
+    run = converted(exporter, cases, awkward_candidates(20), [1, 1, 1], opset_version=opset)
+    for count in [0, 1, 2, 60, 60, 400]:
+        inputs = awkward_candidates(count)
+        assert_same(run(*inputs), cases(*inputs))
+
+
+def test_a_class_per_box_needs_no_square_tensor():
+    def cases(boxes, scores, classes):
+        return {"keep": torchops.batched_nms(boxes, scores, classes, 0.5)}
+
+    run = converted("legacy", cases, Suppressing.inputs(CAPTURED), [1, 1, 1])
+    boxes, scores, _ = Suppressing.inputs(Size(1, 3000))
+    inputs = boxes, scores, torch.arange(3000)
+    assert_same(run(*inputs), cases(*inputs))
+
+
+def test_multiclass_nms_keeps_its_rules():
+    def cases(boxes, scores):
+        shared, thresholds = boxes[:, :, 0], torch.tensor([0.3, -INF, NAN, 0.0, 0.5])
+        options = {
+            "all": (boxes, scores, 0.3, None, 200),
+            "best class": (shared, scores, 0.5, None, 60, True, False),
+            "limits": (shared, scores, 0.0, 0.1, 12, False, True, 40, 2),
+            "by class": (shared.half(), scores.half(), 1.0, 0.9, 30, True, False, None, 3),
+        }
+        results = {}
+        for name, arguments in options.items():
+            by_class = thresholds if name == "by class" else None
+            results |= fields(name, torchops.multiclass_nms(*arguments, class_thresholds=by_class))
+        return results
+
+    def inputs(images, count):
+        scores = awkward_scores(images, count, CLASSES)
+        scores[:, ::3] = drawn_from([NAN, -INF], *scores[:, ::3].shape)
+        return awkward_boxes(images, count, CLASSES), scores
+
+    run = converted("dynamo", cases, inputs(2, 9), [2, 2])
+    for arguments in [inputs(3, 40), inputs(1, 150), inputs(2, 0)]:
+        assert_same(run(*arguments), cases(*arguments))
+
+
+HEAD_OPTIONS = {
+    "softmax": {"activation": "softmax", "background": 0, "top_k": 7, "top_k_per": "class"},
+    "best class": {"background": -1, "multi_label": False, "top_k": 30, "weights": (9, 8, 3, 2)},
+    "distances": {"coding": "distance", "geometric_mean": True, "max_per_class": 4},
+    "points": {"coding": "distance", "weights": (0.05,) * 4, "suppress_by": "image"},
+    "proposals": {"suppress_by": "level", "top_k": 25, "top_k_per": "level", "min_size": 20},
+    "linear": {"method": "linear", "score_threshold": 0.3, "max_per_class": 5},
+    "gaussian": {"method": "gaussian", "class_thresholds": [0.1, 0.5, 0.3, 0.7, 0.2]},
+}
+
+
+@pytest.mark.parametrize("name", HEAD_OPTIONS)
+def test_head_options(name):
+    head = torchops.nn.DetectionPostProcess(max_output=30, **HEAD_OPTIONS[name])
+
+    def cases(logits, deltas, anchors, sizes, valid, factors, levels):
+        anchors = anchors[..., :2] if name == "points" else anchors
+        return fields(name, head(logits, deltas, anchors, sizes, valid, factors, levels))
+
+    def inputs(size):
+        images, count, _ = size
+        return (
+            distinct_scores(images, count, CLASSES, scoring=size.scoring).logit(),
+            0.6 * torch.rand(images, count, CLASSES, 4),
+            random_boxes(images, count),
+            torch.randint(70, 120, [images, 2]),
+            torch.randint(count // 2, count + 1, [images]),
+            torch.randn(images, count),
+            torch.tensor([count // 3, 0, count - count // 3]),
+        )
+
+    run = converted("legacy", cases, inputs(CAPTURED), [2, 2, 2, 1, 1, 2, 0])
+    for arguments in map(inputs, OTHERS):
+        assert_same(run(*arguments), cases(*arguments))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_geometry_of_degenerate_boxes(dtype):
+    def inputs(size):
+        _, others, deltas, image = Geometry.inputs(size)
+        boxes, others = awkward_boxes(size.boxes), awkward_boxes(*others.shape[:2])
+        return tuple(tensor.to(dtype) for tensor in (boxes, others, deltas, image))
+
+    run = through_onnx("legacy", Geometry(), inputs(CAPTURED), Geometry.dynamic_shapes)
+    arguments = inputs(Size(3, 80))
+    assert_same(run(*arguments), Geometry()(*arguments))
+
+
+def test_a_cap_may_follow_the_input_size():
+    def cases(boxes, scores, _):
+        return {"keep": torchops.nms(boxes, scores, 0.9, max_output=scores.shape[0] // 2)}
+
+    run = converted("dynamo", cases, Suppressing.inputs(CAPTURED), [1, 1, 1])
+    inputs = Suppressing.inputs(Size(1, 90))
+    assert_same(run(*inputs), cases(*inputs))
+
+
+def test_a_scripted_layer_exports_on_the_standard_operator():
+    layer, inputs = torchops.nn.BatchedNMS(0.5), Suppressing.inputs(CAPTURED)
+    proto = export("legacy", torch.jit.script(layer), inputs, Suppressing.dynamic_shapes)
+    assert ("", "NonMaxSuppression") in operators(proto.graph)
+    inputs = Suppressing.inputs(Size(1, 90))
+    assert torch.equal(session_for(proto)(*inputs)[0], layer(*inputs))
+
+
+def turned(boxes):
+    return torch.cat([boxes, boxes[:, :1]], 1)
+
+
+REFUSALS = {
+    "nms: float64 suppression": lambda b, s: torchops.nms(b.double(), s, 0.5),
+    "soft_nms: float64 suppression": lambda b, s: torchops.soft_nms(b.int(), s),
+    "nms: offset=1": lambda b, s: torchops.nms(b, s, 0.5, offset=1),
+    "batched_nms: metric='ios'": lambda b, s: torchops.batched_nms(b, s, s, 0.5, metric="ios"),
+    "nms_match cannot": lambda b, s: torchops.nms_match(b, s, 0.5),
+    "merge_boxes cannot": lambda b, s: torchops.merge_boxes(b, s, 0.5),
+    "nms_rotated cannot": lambda b, s: torchops.nms_rotated(turned(b), s, 0.5),
+    "box_iou: fmt='cxcywhr'": lambda b, s: torchops.box_iou(turned(b), turned(b), "cxcywhr"),
+}
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("message", REFUSALS)
+def test_refusals_name_their_cause(message, exporter):
+    with pytest.raises((NotImplementedError, torch.onnx.OnnxExporterError), match=message):
+        converted(exporter, REFUSALS[message], Suppressing.inputs(CAPTURED)[:2], [1, 1])
