@@ -87,17 +87,20 @@ class CandidateFinder {
       const S score = head_.score(raw, image_, box);
       return head_.passes(score, label) ? rank_key(score, box * classes + label) : kNoKey<S>;
     };
+    // Objectness rules out whole boxes, so each box gets its own bar. Centerness seldom does, and
+    // after its sigmoid it is at most 1, so one bar for the classes alone serves every box.
+    const bool bar_per_box = head_.score_factors && !(head_.sigmoid && head_.geometric_mean);
     const auto bar = [&] {
-      return head_.score_factors ? S(NAN) : raw_bar(shortlist.lowest_score(threshold_));
+      return bar_per_box ? S(NAN) : raw_bar(shortlist.lowest_score(threshold_));
     };
 
-    if (classes == 1 || (per_box < per_class && !head_.score_factors)) {
+    if (classes == 1 || (per_box < per_class && !bar_per_box)) {
       for (uint32_t label = 0; label < classes; ++label) {
         if (label == head_.background) continue;
         shortlist.scan({scores, start + label * per_class, per_box, boxes}, bar,
                        [&](int64_t i, S raw) { return key(raw, first + i, label); });
       }
-    } else if (per_box == classes * per_class && !head_.score_factors) {
+    } else if (per_box == classes * per_class && !bar_per_box) {
       shortlist.scan({scores, start, per_class, boxes * classes}, bar,
                      [&](uint32_t i, S raw) { return key(raw, first + i / classes, i % classes); });
     } else {

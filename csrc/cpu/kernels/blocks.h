@@ -13,6 +13,30 @@ DETOPS_INLINE Measured<Vec<T>> broadcast(const Measured<T>& box) {
   return {box.x1, box.y1, box.x2, box.y2, box.area};
 }
 
+// Lane i gets the box at `address(i)`, whose fields are `step` apart.
+template <typename T, typename Address>
+DETOPS_INLINE Box<Vec<T>> gather_boxes(const Address& address, int64_t step) {
+  using V = Vec<T>;
+  if constexpr (kLanes<T> >= 4) {
+    if (step == 1) [[likely]] {
+      const auto boxes = [&](size_t first) __attribute__((always_inline)) {
+        return load_quads<T>([&](size_t group) { return address(4 * group + first); });
+      };
+      const V a = boxes(0), b = boxes(1), c = boxes(2), d = boxes(3);
+      const V low_ab = permute_quads<0, 4, 1, 5>(a, b), high_ab = permute_quads<2, 6, 3, 7>(a, b);
+      const V low_cd = permute_quads<0, 4, 1, 5>(c, d), high_cd = permute_quads<2, 6, 3, 7>(c, d);
+      return {permute_quads<0, 1, 4, 5>(low_ab, low_cd), permute_quads<2, 3, 6, 7>(low_ab, low_cd),
+              permute_quads<0, 1, 4, 5>(high_ab, high_cd),
+              permute_quads<2, 3, 6, 7>(high_ab, high_cd)};
+    }
+  }
+  T fields[4][kLanes<T>];
+  for (size_t lane = 0; lane < kLanes<T>; ++lane) {
+    for (int field = 0; field < 4; ++field) fields[field][lane] = address(lane)[field * step];
+  }
+  return {V::loadu(fields[0]), V::loadu(fields[1]), V::loadu(fields[2]), V::loadu(fields[3])};
+}
+
 template <typename T>
 class Blocks {
  public:
@@ -36,39 +60,18 @@ class Blocks {
     return {block.x1[i], block.y1[i], block.x2[i], block.y2[i], block.area[i]};
   }
 
-  DETOPS_INLINE void prefetch(size_t index) const {
-    const char* bytes = reinterpret_cast<const char*>(&blocks_[index]);
-    for (size_t at = 0; at < sizeof(Block); at += 64) __builtin_prefetch(bytes + at);
-  }
-
   // Puts row `row_of(i)` in slot i. The last block's spare lanes repeat the last box.
-  template <typename RowOf>
-  void load(const UprightBoxes<T> boxes, uint32_t count, const RowOf row_of) {
-    const int64_t step = boxes.field_stride;
-    fill(count, [=](Block& block, uint32_t lane, uint32_t slot) {
-      const T* box = boxes.data + row_of(slot) * boxes.row_stride;
-      block.x1[lane] = box[0], block.y1[lane] = box[step];
-      block.x2[lane] = box[2 * step], block.y2[lane] = box[3 * step];
-    });
-    for (uint32_t index = 0, end = size(); index < end; ++index) {
-      Block& block = blocks_[index];
-      Box<V> box{V::loadu(block.x1), V::loadu(block.y1), V::loadu(block.x2), V::loadu(block.y2)};
-      if (boxes.either_diagonal) box = with_ordered_corners(box);
-      const Measured<V> measured = measure(box, boxes.offset);
-      measured.x1.store(block.x1), measured.y1.store(block.y1);
-      measured.x2.store(block.x2), measured.y2.store(block.y2);
-      measured.area.store(block.area);
+  template <typename Boxes, typename RowOf>
+  void load(const Boxes boxes, uint32_t count, const RowOf row_of) {
+    slots_ = count;
+    Block* block = blocks_;
+    size_t slot = 0;
+    for (; slot + kWidth <= count; slot += kWidth) {
+      fill(*block++, boxes, [&](size_t lane) { return row_of(slot + lane); });
     }
-  }
-
-  template <typename RowOf>
-  void load(const RotatedBoxes boxes, uint32_t count, const RowOf row_of) {
-    fill(count, [=](Block& block, uint32_t lane, uint32_t slot) {
-      const Measured<double> box = upright_bounds(boxes.data[row_of(slot)]);
-      block.x1[lane] = box.x1, block.y1[lane] = box.y1;
-      block.x2[lane] = box.x2, block.y2[lane] = box.y2;
-      block.area[lane] = box.area;
-    });
+    if (slot == count) return;
+    fill(*block, boxes,
+         [&](size_t lane) { return row_of(std::min<size_t>(slot + lane, count - 1)); });
   }
 
  private:
@@ -76,17 +79,26 @@ class Blocks {
     T x1[kWidth], y1[kWidth], x2[kWidth], y2[kWidth], area[kWidth];
   };
 
-  template <typename Put>
-  DETOPS_INLINE void fill(uint32_t count, const Put& put) {
-    slots_ = count;
-    Block* block = blocks_;
-    uint32_t slot = 0;
-    for (; slot + kWidth <= count; slot += kWidth, ++block) {
-      for (uint32_t lane = 0; lane < kWidth; ++lane) put(*block, lane, slot + lane);
+  template <typename RowOf>
+  static DETOPS_INLINE void fill(Block& block, const UprightBoxes<T>& boxes, const RowOf& row_of) {
+    Box<V> box =
+        gather_boxes<T>([&](size_t lane) { return boxes.data + row_of(lane) * boxes.row_stride; },
+                        boxes.field_stride);
+    if (boxes.either_diagonal) box = with_ordered_corners(box);
+    const Measured<V> measured = measure(box, boxes.offset);
+    measured.x1.store(block.x1), measured.y1.store(block.y1);
+    measured.x2.store(block.x2), measured.y2.store(block.y2);
+    measured.area.store(block.area);
+  }
+
+  template <typename RowOf>
+  static void fill(Block& block, const RotatedBoxes& boxes, const RowOf& row_of) {
+    for (uint32_t lane = 0; lane < kWidth; ++lane) {
+      const Measured<double> box = upright_bounds(boxes.data[row_of(lane)]);
+      block.x1[lane] = box.x1, block.y1[lane] = box.y1;
+      block.x2[lane] = box.x2, block.y2[lane] = box.y2;
+      block.area[lane] = box.area;
     }
-    if (slot == count) return;
-    for (uint32_t lane = 0; lane < kWidth; ++lane)
-      put(*block, lane, std::min(slot + lane, count - 1));
   }
 
   Buffer<Block> blocks_;

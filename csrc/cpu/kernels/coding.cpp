@@ -14,14 +14,10 @@ constexpr int64_t kChunk = 256;  // boxes
 // back. In both of those, x and y alternate.
 template <typename T>
 DETOPS_INLINE AxisPair<Vec<T>> swap_halves(const Vec<T>& a, const Vec<T>& b) {
-  constexpr size_t kWidth = kLanes<T>;
-  if constexpr (kWidth == 2) {
+  if constexpr (kLanes<T> == 2) {
     return {a, b};
   } else {
-    constexpr auto kFirst = [](size_t i) { return int(i % 4 < 2 ? i : kWidth + i - 2); };
-    constexpr auto kSecond = [](size_t i) { return int(i % 4 < 2 ? i + 2 : kWidth + i); };
-    const auto x = bits_as<Lanes<T, kWidth>>(a), y = bits_as<Lanes<T, kWidth>>(b);
-    return {bits_as<Vec<T>>(permute<kFirst>(x, y)), bits_as<Vec<T>>(permute<kSecond>(x, y))};
+    return {permute_quads<0, 1, 4, 5>(a, b), permute_quads<2, 3, 6, 7>(a, b)};
   }
 }
 

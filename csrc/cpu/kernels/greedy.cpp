@@ -12,7 +12,8 @@ namespace {
 // Rough costs in cycles, for choosing when to stop sweeping. No result depends on them.
 constexpr int64_t kBlockCost = 5, kQueryCost = 100, kIndexCostPerBox = 24, kIndexSetupCost = 1000;
 
-template <typename Boxes>
+// kPlain promises IoU without an offset or keepers, which takes their tests out of the inner loops.
+template <typename Boxes, bool kPlain>
 class Greedy {
   using T = typename Boxes::Number;
   using V = Vec<T>;
@@ -29,7 +30,7 @@ class Greedy {
         keeper_(keeper),
         blocks_(count),
         alive_(divide_up(count, kWidth)),
-        position_(count + 8) {
+        position_(count) {
     std::iota(position_.data(), position_ + count, 0);
     load(count);
   }
@@ -43,28 +44,30 @@ class Greedy {
         break;
       }
     }
-    return kept_count_;
+    return std::min<size_t>(kept_count_, rule_.cap);
   }
 
  private:
-  // Holds copies of what the inner loops read, so that the compiler keeps them in registers.
-  struct Striker {
-    Measured<V> box;
-    V bar;
-    Metric metric;
-    bool offset;
-    uint32_t position;
+  static constexpr uint32_t kBatch = 32, kMostQueries = 2 * kBatch;
+  static constexpr uint32_t kAtOnce = 4, kLongRun = 16, kListed = 512;
+
+  // The next few boxes that are alive, and the blocks that each must meet if it stays alive.
+  struct Batch {
+    Blocks<T> boxes{kMostQueries};
+    uint32_t slots[kMostQueries];
+    uint32_t blocks[kListed + kLongRun];
+    uint8_t queries[kListed + kLongRun];
   };
 
   void load(uint32_t count) {
     const uint32_t *rows = rows_, *position = position_;
-    blocks_.load(boxes_, count, [=](uint32_t slot) { return rows[position[slot]]; });
+    blocks_.load(boxes_, count, [=](size_t slot) { return rows[position[slot]]; });
     std::fill_n(alive_.data(), blocks_.size(), uint16_t((1u << kWidth) - 1));
     if (count % kWidth) alive_[count / kWidth] = uint16_t((1u << count % kWidth) - 1);
   }
 
   uint32_t gather_survivors() {
-    const Buffer<uint32_t> slots(blocks_.slots() + 8);
+    const Buffer<uint32_t> slots(blocks_.slots() + 2 * kWidth + 8);
     uint32_t* end = slots;
     for (uint32_t block = 0, size = blocks_.size(); block < size; ++block) {
       end = append_set_bits<kWidth>(end, alive_[block], block * kWidth);
@@ -74,44 +77,52 @@ class Greedy {
     return count;
   }
 
-  DETOPS_INLINE bool is_alive(uint32_t slot) const {
+  DETOPS_INLINE uint32_t is_alive(uint32_t slot) const {
     return alive_[slot / kWidth] >> slot % kWidth & 1;
   }
 
-  DETOPS_INLINE Striker keep(uint32_t slot, uint32_t position) {
-    alive_[slot / kWidth] &= ~(1u << slot % kWidth);
-    kept_[kept_count_++] = position;
-    if (keeper_) keeper_[position] = position;
-    return {broadcast(blocks_.box(slot)), V(T(rule_.bar)), rule_.metric, boxes_.offset, position};
+  // The lanes of a block that `box` overlaps by more than the bar. For rotated boxes, that it may.
+  DETOPS_INLINE uint32_t hits(const Measured<V>& box, uint32_t block, const V& bar) const {
+    if constexpr (kRotated) {
+      return lane_bits(may_exceed(box, blocks_[block], rule_.metric, rule_.bar));
+    } else {
+      const Metric metric = kPlain ? Metric::iou : rule_.metric;
+      return lane_bits(overlap(box, blocks_[block], metric, !kPlain && boxes_.offset) > bar);
+    }
   }
 
-  // Returns how many boxes of the block went.
-  DETOPS_INLINE uint32_t strike(const Striker& striker, uint32_t block) {
-    uint32_t hits = alive_[block];
-    if constexpr (kRotated) {
-      hits &= lane_bits(may_exceed(striker.box, blocks_[block], striker.metric, rule_.bar));
+  // Strikes out the hits of the kept box in `slot`, and returns how many were alive.
+  DETOPS_INLINE uint32_t strike(uint32_t slot, uint32_t block, uint32_t hits) {
+    hits &= alive_[block];
+    if (!kPlain && (kRotated || keeper_)) {
       for (uint32_t lanes = hits; lanes; lanes &= lanes - 1) {
-        const uint32_t lane = std::countr_zero(lanes);
-        hits ^= uint32_t(!rotated_match(striker.position, position_[block * kWidth + lane]))
-                << lane;
+        const uint32_t lane = std::countr_zero(lanes), position = position_[block * kWidth + lane];
+        if constexpr (kRotated) {
+          hits ^= uint32_t(!rotated_match(position_[slot], position)) << lane;
+        } else {
+          keeper_[position] = position_[slot];
+        }
       }
-    } else {
-      hits &= lane_bits(overlap(striker.box, blocks_[block], striker.metric, striker.offset) >
-                        striker.bar);
     }
     alive_[block] ^= hits;
-    if (keeper_) {
-      for (uint32_t lanes = hits; lanes; lanes &= lanes - 1) {
-        keeper_[position_[block * kWidth + std::countr_zero(lanes)]] = striker.position;
-      }
-    }
     return std::popcount(hits);
   }
 
-  C10_NOINLINE bool rotated_match(uint32_t a, uint32_t b) const {
-    const double ratio = rotated_overlap<double>(boxes_.data[rows_[a]], boxes_.data[rows_[b]],
-                                                 rule_.metric, rule_.bar);
+  C10_NOINLINE bool rotated_match(uint32_t kept, uint32_t other) const {
+    if (other < kept) return false;  // That pair has been tested the other way round.
+    const double ratio = rotated_overlap<double>(
+        boxes_.data[rows_[kept]], boxes_.data[rows_[other]], rule_.metric, rule_.bar);
     return (boxes_.round_to_float ? float(ratio) : ratio) > rule_.bar;
+  }
+
+  DETOPS_INLINE uint32_t strike_run(uint32_t slot, uint32_t first, uint32_t end) {
+    alive_[slot / kWidth] &= ~(1u << slot % kWidth);
+    const Measured<V> box = broadcast(blocks_.box(slot));
+    const V bar(T(rule_.bar));
+    uint32_t removed = 0;
+    for (uint32_t block = first; block < end; ++block)
+      removed += strike(slot, block, hits(box, block, bar));
+    return removed;
   }
 
   // Returns false when done, and true when the survivors should be packed closer or indexed.
@@ -121,51 +132,100 @@ class Greedy {
     for (uint32_t first = 0; first < size; ++first) {
       while (alive_[first]) {
         const uint32_t slot = first * kWidth + std::countr_zero(alive_[first]);
-        const Striker striker = keep(slot, position_[slot]);
+        kept_[kept_count_++] = position_[slot];
         if (kept_count_ == rule_.cap) return false;
-        int64_t removed = 0;
-        for (uint32_t block = first; block < size; ++block) removed += strike(striker, block);
-
+        const int64_t removed = strike_run(slot, first, size), swept = size - first;
         left -= removed + 1;
-        const int64_t swept = size - first, index_cost = kIndexSetupCost + kIndexCostPerBox * left;
-        credit += kQueryCost + kIndexCostPerBox * removed - kBlockCost * swept;
-        credit = std::min(credit, index_cost / 2);
+        if (swept <= 8) continue;
+
+        const int64_t index_cost = kIndexSetupCost + kIndexCostPerBox * left;
         const int64_t most_to_come = std::min<int64_t>(left, rule_.cap - kept_count_);
-        if (most_to_come * (kBlockCost * swept - kQueryCost) < index_cost)
-          credit = std::max<int64_t>(credit, 0);
-        if (credit < 0 || (swept > 8 && 2 * left < swept * kWidth)) return true;
+        if (most_to_come * (kBlockCost * swept - kQueryCost) > index_cost) {
+          credit = std::min(credit + kQueryCost + kIndexCostPerBox * removed - kBlockCost * swept,
+                            index_cost / 2);
+        }
+        if (credit < 0 || 3 * left < 2 * swept * kWidth) return true;
       }
     }
     return false;
   }
 
+  // From here on kept boxes stay alive. Overlap is symmetric, so no later survivor can strike them.
   void search() {
     const uint32_t count = blocks_.slots();
-    const Buffer<uint32_t> slot_of(count), ranked(count);
+    const Buffer<uint32_t> slot_of(count);
     const bool bounded = !kRotated && rule_.metric == Metric::iou;
     const SpatialIndex<T> index(blocks_, bounded ? rule_.bar : 0, boxes_.offset, slot_of);
-    std::copy_n(position_.data(), count, ranked.data());
-    for (uint32_t i = 0; i < count; ++i) position_[slot_of[i]] = ranked[i];
+    {
+      const Buffer<uint32_t> ranked(count);
+      std::copy_n(position_.data(), count, ranked.data());
+      for (uint32_t i = 0; i < count; ++i) position_[slot_of[i]] = ranked[i];
+    }
     load(count);
 
-    // Dropping a batch's dead boxes without branches leaves a test that is easy to predict.
-    constexpr uint32_t kBatch = 64;
-    for (uint32_t first = 0; first < count; first += kBatch) {
-      uint32_t batch[kBatch], waiting = 0;
-      for (uint32_t i = first, end = std::min(count, first + kBatch); i < end; ++i) {
-        batch[waiting] = i;
-        waiting += is_alive(slot_of[i]);
+    Batch batch;
+    for (uint32_t next = 0; next < count && kept_count_ < rule_.cap;) {
+      uint32_t size = 0;
+      while (size < kBatch && next < count) {
+        for (const uint32_t end = std::min(count, next + kBatch); next < end; ++next) {
+          batch.slots[size] = slot_of[next];
+          size += is_alive(slot_of[next]);
+        }
       }
-      for (uint32_t i = 0; i < waiting; ++i) {
-        const uint32_t slot = slot_of[batch[i]];
-        if (!is_alive(slot)) continue;
-        const Striker striker = keep(slot, ranked[batch[i]]);
-        if (kept_count_ == rule_.cap) return;
-        index.for_blocks_near(blocks_.box(slot),
-                              [&](uint32_t block)
-                                  __attribute__((always_inline)) { strike(striker, block); });
+      settle(index, batch, size);
+      for (uint32_t i = 0; i < size; ++i) {
+        kept_[kept_count_] = position_[batch.slots[i]];
+        kept_count_ += is_alive(batch.slots[i]);
       }
     }
+  }
+
+  void settle(const SpatialIndex<T>& index, Batch& batch, uint32_t size) {
+    batch.boxes.load(boxes_, size, [&](size_t i) { return rows_[position_[batch.slots[i]]]; });
+    uint32_t listed = 0;
+    for (uint32_t base = 0; base < size; base += kWidth) {
+      const auto add_run = [&](uint32_t lane, uint32_t first,
+                               uint32_t length) __attribute__((always_inline)) {
+        if (length > kLongRun || listed > kListed) [[unlikely]] {
+          meet(batch, std::exchange(listed, 0));
+          return meet_run(batch.slots[base + lane], first, length);
+        }
+        uint32_t at = 0;
+        do {
+          for (uint32_t i = at; i < at + kAtOnce; ++i) batch.blocks[listed + i] = first + i;
+          std::fill_n(batch.queries + listed + at, kAtOnce, uint8_t(base + lane));
+        } while ((at += kAtOnce) < length);
+        listed += length;
+      };
+      index.for_runs_near(batch.boxes[base / kWidth], std::min(kWidth, size - base), add_run);
+    }
+    meet(batch, listed);
+  }
+
+  // Tests all the listed pairs at once, then lets the queries that are still alive strike, in
+  // order.
+  C10_NOINLINE void meet(Batch& batch, uint32_t listed) {
+    uint16_t found[kListed + kLongRun];
+    uint32_t count = 0;
+    const V bar(T(rule_.bar));
+    for (uint32_t i = 0; i < listed; ++i) {
+      const uint32_t query = batch.queries[i], block = batch.blocks[i], slot = batch.slots[query];
+      const uint32_t itself = uint32_t(slot / kWidth == block) << slot % kWidth;
+      const uint32_t lanes =
+          hits(broadcast(batch.boxes.box(query)), block, bar) & alive_[block] & ~itself;
+      batch.queries[count] = query, batch.blocks[count] = block, found[count] = lanes;
+      count += lanes != 0;
+    }
+    for (uint32_t i = 0; i < count; ++i) {
+      const uint32_t slot = batch.slots[batch.queries[i]];
+      strike(slot, batch.blocks[i], found[i] & -is_alive(slot));
+    }
+  }
+
+  C10_NOINLINE void meet_run(uint32_t slot, uint32_t first, uint32_t length) {
+    if (!is_alive(slot)) return;
+    strike_run(slot, first, first + length);
+    alive_[slot / kWidth] |= 1u << slot % kWidth;
   }
 
   const Boxes boxes_;
@@ -184,14 +244,19 @@ class Greedy {
 template <Isa, typename Boxes>
 uint32_t greedy(const Boxes& boxes, const GreedyRule& rule, const uint32_t* rows, uint32_t count,
                 uint32_t* kept, uint32_t* keeper) {
+  for (uint32_t i = 0; keeper && i < count; ++i) keeper[i] = rule.bar < 0 ? 0 : i;
   if (count <= 1 || rule.cap == 0 || rule.bar >= 1 || rule.bar < 0) {
     // No pair matches, or every pair does.
     const uint32_t kept_count = std::min({count, rule.cap, rule.bar < 0 ? 1 : count});
     std::iota(kept, kept + kept_count, 0);
-    for (uint32_t i = 0; keeper && i < count; ++i) keeper[i] = rule.bar < 0 ? 0 : i;
     return kept_count;
   }
-  return Greedy<Boxes>(boxes, rule, rows, count, kept, keeper).run();
+  if constexpr (std::is_same_v<Boxes, UprightBoxes<float>>) {
+    if (rule.metric == Metric::iou && !boxes.offset && !keeper) {
+      return Greedy<Boxes, true>(boxes, rule, rows, count, kept, keeper).run();
+    }
+  }
+  return Greedy<Boxes, false>(boxes, rule, rows, count, kept, keeper).run();
 }
 
 #define DETOPS_INSTANTIATE(Boxes)                                                            \

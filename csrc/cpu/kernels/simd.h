@@ -102,6 +102,37 @@ DETOPS_INLINE Native permute(const Native& a, const Native& b) {
   }(std::make_index_sequence<kCount>());
 }
 
+// The same within each group of four lanes: picks 0 to 3 are from `a`, and 4 to 7 from `b`.
+template <int... kPicks, typename T>
+DETOPS_INLINE Vec<T> permute_quads(const Vec<T>& a, const Vec<T>& b) {
+  constexpr auto kPick = [](size_t lane) {
+    const int pick = std::array{kPicks...}[lane % 4];
+    return int(lane / 4 * 4 + pick % 4 + pick / 4 * kLanes<T>);
+  };
+  using Native = Lanes<T, kLanes<T>>;
+  return bits_as<Vec<T>>(permute<kPick>(bits_as<Native>(a), bits_as<Native>(b)));
+}
+
+// Fills each group g of four lanes from `address(g)`.
+template <typename T, typename Address>
+DETOPS_INLINE Vec<T> load_quads(const Address& address) {
+#if defined(__AVX512DQ__)
+  if constexpr (sizeof(T) == 4) {
+    const __m512 low = _mm512_castps256_ps512(_mm256_loadu2_m128(address(1), address(0)));
+    return _mm512_insertf32x8(low, _mm256_loadu2_m128(address(3), address(2)), 1);
+  } else {
+    const __m512d low = _mm512_castpd256_pd512(_mm256_loadu_pd(address(0)));
+    return _mm512_insertf64x4(low, _mm256_loadu_pd(address(1)), 1);
+  }
+#elif defined(CPU_CAPABILITY_AVX2)
+  if constexpr (sizeof(T) == 4) return _mm256_loadu2_m128(address(1), address(0));
+#endif
+  T lanes[kLanes<T>];
+  for (uint32_t group = 0; group < kLanes<T> / 4; ++group)
+    std::copy_n(address(group), 4, lanes + 4 * group);
+  return Vec<T>::loadu(lanes);
+}
+
 template <typename T, typename Combine>
 DETOPS_INLINE T reduce(const Vec<T>& values, const Combine& combine) {
   T lanes[kLanes<T>];

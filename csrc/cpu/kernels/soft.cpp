@@ -72,12 +72,14 @@ class SoftSuppressor {
         if (!index || (reaches_all && picked == 1)) {
           for (uint32_t block = 0; block < size_; ++block) lower(box, block, decay);
         } else {
-          index->for_blocks_near(blocks_.box(slot),
-                                 [&](uint32_t block) __attribute__((always_inline)) {
-                                   if (last_pick_[block] >= picked) return;
-                                   last_pick_[block] = picked;
-                                   lower(box, block, decay);
-                                 });
+          index->for_runs_near(
+              box, 1, [&](uint32_t, uint32_t first, uint32_t count) __attribute__((always_inline)) {
+                for (uint32_t block = first; block < first + count; ++block) {
+                  if (last_pick_[block] >= picked) continue;
+                  last_pick_[block] = picked;
+                  lower(box, block, decay);
+                }
+              });
         }
       }
       best = refresh(slot / kWidth);

@@ -22,6 +22,7 @@ class SpatialIndex {
   // At a floor of 0, queries find every box that intersects.
   SpatialIndex(const Blocks<T>& blocks, double floor, bool offset, uint32_t* slot_of)
       : floor_(T(std::max(floor - 1e-4, 0.0))),
+        per_floor_(floor_ > 0 ? 1 / floor_ : kInfinity<T>),
         offset_(offset),
         starts_(2 * size_t(blocks.slots()) + kLevels + 3) {
     const uint32_t count = blocks.slots(), padded = blocks.size() * kWidth;
@@ -39,13 +40,14 @@ class SpatialIndex {
     std::fill_n(cell_of, count, UINT32_MAX);
     for (used &= ~(1u << kVoidLevel); used; used &= used - 1) {
       const T level = T(std::countr_zero(used));
-      const Grid grid = add_level(level, level_of, width, height, padded, cells);
-      const T per_x = per_cell_x_[levels_], per_y = per_cell_y_[levels_];
+      level_[levels_] = measure_level(level, level_of, width, height, padded, cells);
+      const Grid grid = level_[levels_].grid;
+      const T per_x = level_[levels_].per_cell_x, per_y = level_[levels_].per_cell_y;
       for (uint32_t i = 0; i < count; ++i) {
         const uint32_t cell = grid.cell(cell_number(cx[i] * per_x), cell_number(cy[i] * per_y));
         cell_of[i] = level_of[i] == level ? grid.first + cell : cell_of[i];
       }
-      grids_[levels_++] = grid;
+      ++levels_;
       cells += grid.mask + 1;
     }
 
@@ -58,53 +60,62 @@ class SpatialIndex {
     for (uint32_t i = 0; i < count; ++i) cell_of[i] = next[std::min(cell_of[i], cells)]++;
   }
 
-  // Calls `visit(block)` for the blocks near `box`. A block may come more than once.
-  template <typename Visit>
-  DETOPS_INLINE void for_blocks_near(const Measured<T>& box, const Visit& visit) const {
-    if (is_void(box)) return;
-    // Short runs are listed first and visited in one loop: a loop each would mispredict.
-    constexpr uint32_t kShortRun = 4, kListed = 64;
-    uint32_t list[kListed + kShortRun], listed = 0;
-    const auto add_run = [&](uint32_t first_cell,
-                             uint32_t end_cell) __attribute__((always_inline)) {
-      const uint32_t first = starts_[first_cell], end = starts_[end_cell];
-      const uint32_t block = first / kWidth;
-      const uint32_t length = (divide_up(end, kWidth) - block) & -uint32_t(first != end);
-      if (length <= kShortRun && listed <= kListed) [[likely]] {
-        for (uint32_t i = 0; i < kShortRun; ++i) list[listed + i] = block + i;
-        listed += length;
-      } else {
-        for (uint32_t i = 0; i < length; ++i) visit(block + i);
-      }
-    };
+  // Calls `emit(lane, first_block, block_count)` for the runs of blocks near each of the first
+  // `lanes` boxes, lane after lane. Runs may be empty, and may overlap.
+  //
+  // Loops of a few turns each would mostly mispredict. So each step writes a flat list for the
+  // next.
+  template <typename Emit>
+  DETOPS_INLINE void for_runs_near(const Measured<V>& boxes, uint32_t lanes,
+                                   const Emit& emit) const {
+    Region regions[kLevels];
+    const Shape<V> shape = shape_of(boxes);
+    const uint32_t levels = levels_;
+    for (uint32_t i = 0; i < levels; ++i) find_region(regions[i], level_[i], shape, boxes.area);
 
-    const Shape<V> shape = shape_of(broadcast(box));
-    for (uint32_t base = 0; base < levels_; base += kWidth) {
-      const V floor(floor_), area(box.area);
-      const V widest = V::loadu(widest_ + base), tallest = V::loadu(tallest_ + base);
-      const V comparable = (widest > floor * shape.width) & (tallest > floor * shape.height) &
-                           (V::loadu(largest_ + base) >= floor * area) &
-                           (floor * V::loadu(smallest_ + base) <= area);
-      const CellRange x = cells_near(shape.cx, shape.width, widest, V::loadu(per_cell_x_ + base));
-      const CellRange y = cells_near(shape.cy, shape.height, tallest, V::loadu(per_cell_y_ + base));
-      for (uint32_t lanes = lane_bits(comparable); lanes; lanes &= lanes - 1) {
-        const uint32_t lane = std::countr_zero(lanes);
-        const Grid& grid = grids_[base + lane];
-        const uint32_t size = grid.mask + 1;
-        uint32_t columns = x.last[lane] - x.first[lane] + 1,
-                 rows = y.last[lane] - y.first[lane] + 1;
-        if (uint64_t(rows) * (columns + 2 * kWidth) >= size) [[unlikely]]
-          rows = 1, columns = size;
-        uint32_t cell = grid.cell(x.first[lane], y.first[lane]);
-        for (; rows > 0; --rows, cell = (cell + grid.row_step) & grid.mask) {
-          const uint32_t end = cell + columns;
-          add_run(grid.first + cell, grid.first + std::min(end, size));
-          if (end > size) [[unlikely]]
-            add_run(grid.first, grid.first + end - size);
+    uint16_t visits[kLevels * kWidth];
+    uint32_t visit_count = 0;
+    for (uint32_t lane = 0; lane < lanes; ++lane) {
+      for (uint32_t i = 0; i < levels; ++i) {
+        visits[visit_count] = uint16_t(i * kWidth + lane);
+        visit_count += regions[i].comparable >> lane & 1;
+      }
+    }
+
+    constexpr uint32_t kAtOnce = 4, kListed = 64;
+    uint32_t row_cells[kListed + kAtOnce];
+    uint16_t row_visits[kListed + kAtOnce];
+    for (uint32_t next = 0, done = 0; next < visit_count;) {
+      uint32_t listed = 0;
+      while (next < visit_count && listed <= kListed) {
+        const uint32_t level = visits[next] / kWidth, lane = visits[next] % kWidth;
+        const uint32_t step = level_[level].grid.row_step, left = regions[level].rows[lane] - done;
+        const uint32_t cell = regions[level].corner[lane] + done * step;
+        const uint16_t visit = visits[next];
+        for (uint32_t i = 0; i < kAtOnce; ++i) row_cells[listed + i] = cell + i * step;
+        std::fill_n(row_visits + listed, kAtOnce, visit);
+        listed += std::min(left, kAtOnce);
+        if (left > kAtOnce) [[unlikely]] {
+          done += kAtOnce;
+        } else {
+          done = 0, ++next;
+        }
+      }
+      for (uint32_t i = 0; i < listed; ++i) {
+        const uint32_t level = row_visits[i] / kWidth, lane = row_visits[i] % kWidth;
+        const Grid grid = level_[level].grid;
+        const uint32_t* starts = starts_ + grid.first;
+        uint32_t cell = row_cells[i] & grid.mask, end = cell + regions[level].columns[lane];
+        while (true) {  // Twice where the row wraps around the table.
+          const uint32_t from = starts[cell], to = starts[std::min(end, grid.mask + 1)];
+          emit(lane, from / kWidth,
+               (divide_up(to, kWidth) - from / kWidth) & -uint32_t(from != to));
+          if (end <= grid.mask + 1) [[likely]]
+            break;
+          cell = 0, end -= grid.mask + 1;
         }
       }
     }
-    for (uint32_t i = 0; i < listed; ++i) visit(list[i]);
   }
 
  private:
@@ -122,8 +133,16 @@ class SpatialIndex {
     }
   };
 
-  struct CellRange {
-    uint32_t first[kWidth], last[kWidth];
+  struct Level {
+    Grid grid;
+    T widest, tallest, largest, smallest;  // The last two are areas.
+    T per_cell_x, per_cell_y;
+  };
+
+  // For each lane, the cells of one level to read.
+  struct Region {
+    uint32_t corner[kWidth], columns[kWidth], rows[kWidth];
+    uint32_t comparable;  // A bit for each lane that the level can hold a match for.
   };
 
   DETOPS_INLINE Shape<V> shape_of(const Measured<V>& box) const {
@@ -137,28 +156,46 @@ class SpatialIndex {
   }
 
   // How far apart two centres can be along an axis. An IoU above t needs a shared length of t times
-  // the longer side, so the other box is at most size / t long.
+  // the longer side, so the other box is at most size / t long. The room that this leaves is
+  // greatest for an equal box, or for the longest one.
   template <typename Value>
   DETOPS_INLINE Value reach(const Value& size, const Value& longest) const {
-    const Value floor(floor_);
-    const Value other = at_most(longest, size / floor);
+    const Value floor(floor_), other = at_most(longest, size * Value(per_floor_));
     return greater(half_of(size) + half_of(lesser(size, other)) - floor * size,
                    half_of(size) + half_of(other) - floor * greater(size, other));
   }
 
-  DETOPS_INLINE CellRange cells_near(const V& centre, const V& size, const V& longest,
-                                     const V& per_cell) const {
-    const V slack = (centre.abs() + V(T(offset_))) * V(8 * kEpsilon<T>) + V(kSmallestNormal<T>);
-    const V distance = reach(size, longest) * V(T(1.0001)) + slack;
-    T low[kWidth], high[kWidth];
-    ((centre - distance) * per_cell).store(low);
-    ((centre + distance) * per_cell).store(high);
-    CellRange range;
+  DETOPS_INLINE void find_region(Region& region, const Level& level, const Shape<V>& shape,
+                                 const V& area) const {
+    const V floor(floor_);
+    region.comparable =
+        lane_bits((V(level.widest) > floor * shape.width) & (shape.width > V(0)) &
+                  (V(level.tallest) > floor * shape.height) & (V(level.largest) >= floor * area) &
+                  (V(floor_ * level.smallest) <= area));
+    if (!region.comparable) return;
+    T low[2][kWidth], high[2][kWidth];
+    const auto bound = [&](int axis, const V& centre, const V& size, T longest,
+                           T per_cell) __attribute__((always_inline)) {
+      const V slack = (centre.abs() + V(T(offset_))) * V(8 * kEpsilon<T>) + V(kSmallestNormal<T>);
+      const V distance = reach(size, V(longest)) * V(T(1.0001)) + slack;
+      ((centre - distance) * V(per_cell)).store(low[axis]);
+      ((centre + distance) * V(per_cell)).store(high[axis]);
+    };
+    bound(0, shape.cx, shape.width, level.widest, level.per_cell_x);
+    bound(1, shape.cy, shape.height, level.tallest, level.per_cell_y);
+    const Grid grid = level.grid;
 #pragma omp simd
     for (uint32_t i = 0; i < kWidth; ++i) {
-      range.first[i] = cell_number(low[i]), range.last[i] = cell_number(high[i]);
+      const uint32_t x = cell_number(low[0][i]), y = cell_number(low[1][i]);
+      const int32_t columns = cell_number(high[0][i]) - x + 1,
+                    rows = cell_number(high[1][i]) - y + 1;
+      // Past some size, reading the whole level is quicker.
+      const bool whole =
+          float(rows) * float(columns + 2 * int32_t(kWidth)) >= float(int32_t(grid.mask));
+      region.corner[i] = whole ? 0 : grid.cell(x, y);
+      region.columns[i] = whole ? grid.mask + 1 : columns;
+      region.rows[i] = whole ? 1 : rows;
     }
-    return range;
   }
 
   // About 16 log2(value), plus a constant.
@@ -189,8 +226,8 @@ class SpatialIndex {
     return used;
   }
 
-  Grid add_level(T level, const T* level_of, const T* widths, const T* heights, uint32_t padded,
-                 uint32_t first_cell) {
+  Level measure_level(T level, const T* level_of, const T* widths, const T* heights,
+                      uint32_t padded, uint32_t first_cell) const {
     V widest(0), tallest(0), largest(0), smallest(kLargest<T>), width_sum(0), height_sum(0);
     uint32_t count = 0;
     for (uint32_t i = 0; i < padded; i += kWidth) {
@@ -202,27 +239,27 @@ class SpatialIndex {
       width_sum += width, height_sum += height;
       count += std::popcount(lane_bits(member));
     }
-    widest_[levels_] = greatest(widest), tallest_[levels_] = greatest(tallest);
-    largest_[levels_] = greatest(largest), smallest_[levels_] = -greatest(smallest.neg());
     const auto per_cell = [&](const V& sum, T longest, T reaches) {
       const T mean = at_most(reduce(sum, std::plus<T>()) / T(count), longest);
       return at_most(at_least(kSmallestNormal<T>, 1 / (reaches * reach(mean, longest))),
                      kLargest<T>);
     };
-    per_cell_x_[levels_] = per_cell(width_sum, widest_[levels_], T(0.7));
-    per_cell_y_[levels_] = per_cell(height_sum, tallest_[levels_], T(2.0));
     // The golden ratio spreads any number of rows evenly over the table.
     const uint32_t size = std::bit_ceil(count);
-    return {first_cell, size - 1, uint32_t(size * 0.6180339887) | 1};
+    return {{first_cell, size - 1, uint32_t(size * 0.6180339887) | 1},
+            greatest(widest),
+            greatest(tallest),
+            greatest(largest),
+            -greatest(smallest.neg()),
+            per_cell(width_sum, greatest(widest), T(0.7)),
+            per_cell(height_sum, greatest(tallest), T(2.0))};
   }
 
-  const T floor_;
+  const T floor_, per_floor_;
   const bool offset_;
   const Buffer<uint32_t> starts_;  // The first slot of each cell.
   uint32_t levels_ = 0;
-  Grid grids_[kLevels];
-  T widest_[kLevels] = {}, tallest_[kLevels] = {}, largest_[kLevels] = {}, smallest_[kLevels] = {};
-  T per_cell_x_[kLevels] = {}, per_cell_y_[kLevels] = {};
+  Level level_[kLevels];
 };
 
 }  // namespace CPU_CAPABILITY
