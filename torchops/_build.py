@@ -1,6 +1,6 @@
 """The one description of how the native library is built.
 
-setup.py runs this file by its path, so it imports nothing from the package. PyTorch's extension
+setup.py runs this file by its path, so it must not import the package. PyTorch's extension
 helpers cannot give files their own flags, which the per-instruction-set kernels need.
 """
 
@@ -18,6 +18,11 @@ import ninja
 import torch
 from filelock import FileLock
 
+if __package__:
+    from torchops import _cuda_toolkit
+else:
+    import _cuda_toolkit  # type: ignore[no-redef]
+
 PACKAGE = Path(__file__).resolve().parent
 # An installed package carries its sources. In a checkout they are beside it.
 SOURCES = PACKAGE / "csrc" if (PACKAGE / "csrc").is_dir() else PACKAGE.parent / "csrc"
@@ -34,6 +39,13 @@ FLAGS = [
     *INCLUDES,
 ]
 LINK_FLAGS = ["-fopenmp", f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu"]
+
+CUDA_FLAGS = [
+    *["-std=c++20", "-O3", "-DNDEBUG", *INCLUDES],
+    "--fmad=false",  # As -ffp-contract=off.
+    "--no-compress",  # So that the tests can read the PTX in the library.
+]
+_CUDA_HOST_FLAGS = ["-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-Wall", "-Wextra"]
 
 _AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 _AVX512 = [
@@ -86,11 +98,45 @@ def kernel_objects(compiler: Sequence[str], machine: str = platform.machine()) -
     ]
 
 
+def cuda_parts() -> tuple[list[Object], list[str]]:
+    """The CUDA objects and their link flags. Raises NoToolkitError if they cannot be built."""
+    toolkit = _cuda_toolkit.find_toolkit(shlex.split(os.environ.get("CXX", "c++"))[-1])
+    host_flags = [*shlex.split(os.environ.get("CXXFLAGS", "")), *_CUDA_HOST_FLAGS]
+    compiler = [
+        *toolkit.nvcc,
+        *CUDA_FLAGS,
+        *_cuda_toolkit.architecture_flags(toolkit),
+        *["-Xcompiler=" + flag.replace(",", "\\,") for flag in host_flags],
+        *(["--Werror=all-warnings"] if "-Werror" in host_flags else []),
+    ]
+    sources = sorted(SOURCES.glob("cuda/*.cu"))
+    return [Object(source, compiler) for source in sources], toolkit.link_flags
+
+
+def _wanted_cuda_parts() -> tuple[list[Object], list[str]]:
+    """TORCHOPS_CUDA=1 demands CUDA and 0 leaves it out. Unset, it is built where it can be."""
+    switch = os.environ.get("TORCHOPS_CUDA", "")
+    if switch not in ("", "0", "1"):
+        raise ValueError(f"TORCHOPS_CUDA must be 0 or 1, got {switch!r}")
+    reason = "TORCHOPS_CUDA=0"
+    if switch != "0":
+        try:
+            return cuda_parts()
+        except _cuda_toolkit.NoToolkitError as error:
+            if switch == "1":
+                raise _cuda_toolkit.NoToolkitError(f"TORCHOPS_CUDA=1, but {error}") from None
+            reason = str(error)
+    print(f"torchops: building for the CPU only: {reason}", file=sys.stderr)
+    return [], []
+
+
 def library(path: Path) -> Target:
     """The whole native library."""
     fronts = [source for part in ("ops", "cpu", "npu") for source in SOURCES.glob(f"{part}/*.cpp")]
     objects = [Object(source, [*cxx(), *FLAGS]) for source in sorted(fronts)]
-    return Target(path, objects + kernel_objects(cxx()), [*cxx(), "-shared"], [*LINK_FLAGS])
+    cuda_objects, cuda_link_flags = _wanted_cuda_parts()
+    objects += cuda_objects + kernel_objects(cxx())
+    return Target(path, objects, [*cxx(), "-shared"], [*LINK_FLAGS, *cuda_link_flags])
 
 
 def _ninja_lines(target: Target) -> Iterable[str]:
@@ -148,3 +194,5 @@ if __name__ == "__main__":
         build(library(bundled_library(options.package)), options.work_dir / torch.__version__)
     except subprocess.CalledProcessError as error:
         sys.exit(error.returncode)
+    except _cuda_toolkit.NoToolkitError as error:
+        sys.exit(f"torchops: {error}")

@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from torchops import _build
+from torchops import _build, _cuda_toolkit
 
 OLDEST_TORCH = (2, 11)
 
@@ -34,7 +34,9 @@ def library_path() -> str:
 def _cached_library() -> Path:
     digest = hashlib.sha256(f"{platform.machine()} {torch.version.git_version}".encode())
     digest.update(os.environ.get("TORCHOPS_CUDA", "").encode())
-    for source in [Path(_build.__file__), *sorted(_build.SOURCES.rglob("*.*"))]:
+    digest.update(os.environ.get("TORCH_CUDA_ARCH_LIST", "").encode())
+    recipes = [Path(_build.__file__), Path(_cuda_toolkit.__file__)]
+    for source in [*recipes, *sorted(_build.SOURCES.rglob("*.*"))]:
         digest.update(source.read_bytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "torchops")
     library = cache / f"torch-{torch.__version__}-{digest.hexdigest()[:16]}" / _build.LIBRARY_NAME

@@ -1,0 +1,89 @@
+"""Finds a CUDA toolkit that fits the running torch, and the GPUs to compile for.
+
+Like _build.py, this imports nothing from the package.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+# The kernels use nothing newer, so one pass to PTX serves every GPU. Those that get no machine
+# code compile that PTX on first use.
+OLDEST_ARCHITECTURE = 75
+DEFAULT_ARCHITECTURES = (80, 90)
+
+
+class NoToolkitError(Exception):
+    """Says why the CUDA kernels are not built."""
+
+
+@dataclass
+class Toolkit:
+    nvcc: list[str]
+    link_flags: list[str]
+
+
+def _output(command: list[str]) -> str:
+    try:
+        result = subprocess.run(
+            command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+    except OSError as error:
+        raise NoToolkitError(f"{command[0]} cannot be run: {error.strerror}") from None
+    if result.returncode != 0:
+        said = [line for line in result.stdout.splitlines() if not line.startswith("#$")]
+        raise NoToolkitError(f"`{shlex.join(command)}` failed: {' '.join(said)}")
+    return result.stdout
+
+
+def _nvcc_path() -> str:
+    if home := os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH"):
+        return str(Path(home, "bin", "nvcc"))
+    if found := shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc"):
+        return found
+    raise NoToolkitError("nvcc was not found: put it on the PATH, or set CUDA_HOME")
+
+
+def find_toolkit(host_compiler: str) -> Toolkit:
+    """Raises NoToolkitError if there is none that works with this torch and `host_compiler`."""
+    if torch.version.cuda is None:
+        raise NoToolkitError(f"torch {torch.__version__} is not a CUDA build")
+    path, major = _nvcc_path(), torch.version.cuda.split(".")[0]
+    release = re.search(r"release (\d+)\.\d+", _output([path, "--version"]))
+    if not release or release[1] != major:
+        found = release[0] if release else "an unknown release"
+        raise NoToolkitError(f"torch needs CUDA {major}, but {path} is {found}")
+
+    # This fails if nvcc refuses the host compiler. It also prints where the libraries are, which
+    # cannot be told from the path of an nvcc that is a wrapper script.
+    nvcc = [path, "-ccbin", host_compiler]
+    steps = _output([*nvcc, "--verbose", "-E", "-x", "cu", os.devnull, "-o", os.devnull])
+    folders = shlex.split(" ".join(re.findall(r"^#\$ LIBRARIES=(.*)", steps, re.MULTILINE)))
+    return Toolkit(nvcc, [*folders, f"-l:libcudart.so.{major}", "-lc10_cuda", "-ltorch_cuda"])
+
+
+def architecture_flags(toolkit: Toolkit) -> list[str]:
+    """For TORCH_CUDA_ARCH_LIST, or else the visible GPUs, or else the common ones."""
+    if listed := os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split():
+        return [_listed_architecture(entry) for entry in listed]
+    known = _output([*toolkit.nvcc, "--list-gpu-code"]).split()
+    visible = map(torch.cuda.get_device_capability, range(torch.cuda.device_count()))
+    wanted = sorted({10 * major + minor for major, minor in visible}) or DEFAULT_ARCHITECTURES
+    ptx = f"compute_{min(OLDEST_ARCHITECTURE, *wanted)}"
+    codes = [f"sm_{number}" for number in wanted if f"sm_{number}" in known]
+    return [f"--gpu-architecture={ptx}", f"--gpu-code={','.join([*codes, ptx])}"]
+
+
+def _listed_architecture(entry: str) -> str:
+    parts = re.fullmatch(r"(\d+)\.(\d[af]?)(\+PTX)?", entry)
+    if not parts:
+        raise NoToolkitError(f"TORCH_CUDA_ARCH_LIST takes entries like 9.0+PTX, got {entry!r}")
+    number = parts[1] + parts[2]
+    codes = f"sm_{number},compute_{number}" if parts[3] else f"sm_{number}"
+    return f"-gencode=arch=compute_{number},code=[{codes}]"
