@@ -23,7 +23,8 @@ def clip_boxes_to_image(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     # Widened, since a size need not fit in a narrow dtype.
     inside = _widened(boxes).clamp(min=0)
     x, y = inside[..., 0::2].clamp(max=width), inside[..., 1::2].clamp(max=height)
-    return torch.stack([x, y], dim=-1).reshape(boxes.shape).to(boxes.dtype)
+    # Not a reshape, which ONNX Runtime rewrites into one that fails on no boxes.
+    return torch.stack([x[..., 0], y[..., 0], x[..., 1], y[..., 1]], dim=-1).to(boxes.dtype)
 
 
 def remove_small_boxes(boxes: Tensor, min_size: float) -> Tensor:

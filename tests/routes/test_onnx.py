@@ -129,7 +129,7 @@ def test_suppression_keeps_its_rules(exporter, cases, opset):
         assert_same(run(*inputs), cases(*inputs))
 
 
-def test_a_class_per_box_needs_no_square_tensor():
+def test_every_box_may_have_its_own_class():
     def cases(boxes, scores, classes):
         return {"keep": torchops.batched_nms(boxes, scores, classes, 0.5)}
 
@@ -210,6 +210,18 @@ def test_geometry_of_degenerate_boxes(dtype):
     run = through_onnx("legacy", Geometry(), inputs(CAPTURED), Geometry.dynamic_shapes)
     arguments = inputs(Size(3, 80))
     assert_same(run(*arguments), Geometry()(*arguments))
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_static_sizes_do_not_freeze_the_loops(exporter):
+    def cases(scores, deltas, anchors, _):
+        results = fields("all", torchops.multiclass_nms(anchors + deltas, scores, 0.5, None, 150))
+        results["keep"], _ = torchops.soft_nms(anchors, scores[0, :, 0], idxs=scores[0].argmax(1))
+        return results
+
+    run = converted(exporter, cases, Heads.inputs(CAPTURED), [0] * 4)
+    inputs = Heads.inputs(CAPTURED)
+    assert_same(run(*inputs), cases(*inputs))
 
 
 def test_a_cap_may_follow_the_input_size():

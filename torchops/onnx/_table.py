@@ -34,6 +34,7 @@ TRANSLATIONS: dict[str, Callable[..., Any] | None] = {
 _SUPPORTED_VALUES: dict[str, list[Any]] = {
     "offset": [0],
     "metric": ["iou"],
+    "method": ["hard", "naive", "linear", "gaussian"],
     "fmt": ["xyxy", "xywh", "cxcywh"],
 }
 # ONNX's NonMaxSuppression has one behaviour, so its translations do not take these.
