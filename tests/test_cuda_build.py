@@ -120,4 +120,4 @@ def test_architectures(toolkit, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: (8, 9))
     assert "--gpu-code=sm_89,compute_75" in cuda_command()
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.6;9.0+PTX")
-    assert re.findall(r"code=(\S+)", cuda_command()) == ["[sm_86]", "[sm_90,compute_90]"]
+    assert re.findall(r",code=(\S+)", cuda_command()) == ["[sm_86]", "[sm_90,compute_90]"]

@@ -64,8 +64,16 @@ def find_toolkit(host_compiler: str) -> Toolkit:
     # cannot be told from the path of an nvcc that is a wrapper script.
     nvcc = [path, "-ccbin", host_compiler]
     steps = _output([*nvcc, "--verbose", "-E", "-x", "cu", os.devnull, "-o", os.devnull])
-    folders = shlex.split(" ".join(re.findall(r"^#\$ LIBRARIES=(.*)", steps, re.MULTILINE)))
-    return Toolkit(nvcc, [*folders, f"-l:libcudart.so.{major}", "-lc10_cuda", "-ltorch_cuda"])
+    listed = shlex.split(" ".join(re.findall(r"^#\$ LIBRARIES=(.*)", steps, re.MULTILINE)))
+    folders = [flag.removeprefix("-L") for flag in listed if not flag.endswith("stubs")]
+    # Python has loaded all these libraries already. A C++ program that uses only the CPU has not.
+    torch_folders = ["$ORIGIN/../../../torch/lib", str(Path(torch.__file__).parent / "lib")]
+    link_flags = [
+        *[f"-L{folder}" for folder in folders],
+        *[f"-Wl,-rpath,{folder}" for folder in torch_folders + folders],
+        *[f"-l:libcudart.so.{major}", "-lc10_cuda", "-ltorch_cuda"],
+    ]
+    return Toolkit(nvcc, link_flags)
 
 
 def architecture_flags(toolkit: Toolkit) -> list[str]:
