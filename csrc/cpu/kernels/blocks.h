@@ -8,6 +8,9 @@
 namespace detops::cpu {
 inline namespace CPU_CAPABILITY {
 
+// More boxes than this outgrow the nearer caches, and are worth prefetching.
+inline constexpr uint32_t kMostCached = 1 << 15;
+
 template <typename T>
 DETOPS_INLINE Measured<Vec<T>> broadcast(const Measured<T>& box) {
   return {box.x1, box.y1, box.x2, box.y2, box.area};
@@ -60,6 +63,11 @@ class Blocks {
     return {block.x1[i], block.y1[i], block.x2[i], block.y2[i], block.area[i]};
   }
 
+  DETOPS_INLINE void prefetch(size_t first, size_t count) const {
+    const char* bytes = reinterpret_cast<const char*>(blocks_ + first);
+    for (size_t at = 0; at < count * sizeof(Block); at += 64) __builtin_prefetch(bytes + at);
+  }
+
   // Puts row `row_of(i)` in slot i. The last block's spare lanes repeat the last box.
   template <typename Boxes, typename RowOf>
   void load(const Boxes boxes, uint32_t count, const RowOf row_of) {
@@ -67,6 +75,10 @@ class Blocks {
     Block* block = blocks_;
     size_t slot = 0;
     for (; slot + kWidth <= count; slot += kWidth) {
+      if (count > kMostCached && slot + kAhead + kWidth <= count) {
+        for (size_t lane = 0; lane < kWidth; ++lane)
+          __builtin_prefetch(boxes.address(row_of(slot + kAhead + lane)));
+      }
       fill(*block++, boxes, [&](size_t lane) { return row_of(slot + lane); });
     }
     if (slot == count) return;
@@ -75,15 +87,16 @@ class Blocks {
   }
 
  private:
+  static constexpr size_t kAhead = 64;
+
   struct Block {
     T x1[kWidth], y1[kWidth], x2[kWidth], y2[kWidth], area[kWidth];
   };
 
   template <typename RowOf>
   static DETOPS_INLINE void fill(Block& block, const UprightBoxes<T>& boxes, const RowOf& row_of) {
-    Box<V> box =
-        gather_boxes<T>([&](size_t lane) { return boxes.data + row_of(lane) * boxes.row_stride; },
-                        boxes.field_stride);
+    Box<V> box = gather_boxes<T>([&](size_t lane) { return boxes.address(row_of(lane)); },
+                                 boxes.field_stride);
     if (boxes.either_diagonal) box = with_ordered_corners(box);
     const Measured<V> measured = measure(box, boxes.offset);
     measured.x1.store(block.x1), measured.y1.store(block.y1);
@@ -94,7 +107,7 @@ class Blocks {
   template <typename RowOf>
   static void fill(Block& block, const RotatedBoxes& boxes, const RowOf& row_of) {
     for (uint32_t lane = 0; lane < kWidth; ++lane) {
-      const Measured<double> box = upright_bounds(boxes.data[row_of(lane)]);
+      const Measured<double> box = upright_bounds(*boxes.address(row_of(lane)));
       block.x1[lane] = box.x1, block.y1[lane] = box.y1;
       block.x2[lane] = box.x2, block.y2[lane] = box.y2;
       block.area[lane] = box.area;

@@ -12,6 +12,8 @@ struct UprightBoxes {
   int64_t row_stride = 4, field_stride = 1;
   bool offset = false;
   bool either_diagonal = false;
+
+  const T* address(int64_t row) const { return data + row * row_stride; }
 };
 
 struct RotatedBoxes {
@@ -19,6 +21,8 @@ struct RotatedBoxes {
   static constexpr bool offset = false;
   const RotatedBox* data;
   bool round_to_float;  // Overlaps are compared in float32.
+
+  const RotatedBox* address(int64_t row) const { return data + row; }
 };
 
 }  // namespace detops::cpu

@@ -45,7 +45,14 @@ class Arena {
 #endif
 
   static char* allocate(size_t bytes) {
-    return static_cast<char*>(::operator new(bytes, std::align_val_t(kLine)));
+    char* memory = static_cast<char*>(::operator new(bytes, std::align_val_t(kLine)));
+#ifdef MADV_HUGEPAGE
+    // Large inputs are read at random, and would spend much of their time on page faults and walks.
+    constexpr size_t kHugePage = size_t(2) << 20;
+    const size_t skipped = -uintptr_t(memory) % kHugePage;
+    if (bytes >= skipped + kHugePage) madvise(memory + skipped, bytes - skipped, MADV_HUGEPAGE);
+#endif
+    return memory;
   }
 
   char* block_ = allocate(kCapacity);

@@ -1,16 +1,20 @@
-// Each kept box strikes out the later boxes that it overlaps. While that removes enough of them, it
-// sweeps all that are left. When sweeping stops paying, the rest go into a spatial index.
+// Each kept box strikes out the later boxes that it overlaps. It finds them in the cheapest of
+// three ways: by testing all that are left, through a sieve, or through a spatial index.
 #include "cpu/kernels/greedy.h"
 
 #include <numeric>
+#include <optional>
 
+#include "cpu/kernels/sieve.h"
 #include "cpu/kernels/spatial_index.h"
 
 namespace detops::cpu {
 namespace {
 
 // Rough costs in cycles, for choosing when to stop sweeping. No result depends on them.
-constexpr int64_t kBlockCost = 5, kQueryCost = 100, kIndexCostPerBox = 24, kIndexSetupCost = 1000;
+constexpr int64_t kBlockCost = 7, kGroupCost = 11, kQueryCost = 200, kIndexCostPerBox = 32,
+                  kIndexSetupCost = 2000;
+constexpr uint32_t kFewestSievedBlocks = 12, kFewestToRepack = 600;
 
 // kPlain promises IoU without an offset or keepers, which takes their tests out of the inner loops.
 template <typename Boxes, bool kPlain>
@@ -54,7 +58,7 @@ class Greedy {
   // The next few boxes that are alive, and the blocks that each must meet if it stays alive.
   struct Batch {
     Blocks<T> boxes{kMostQueries};
-    uint32_t slots[kMostQueries];
+    uint32_t slots[kMostQueries], positions[kMostQueries];
     uint32_t blocks[kListed + kLongRun];
     uint8_t queries[kListed + kLongRun];
   };
@@ -115,36 +119,66 @@ class Greedy {
     return (boxes_.round_to_float ? float(ratio) : ratio) > rule_.bar;
   }
 
-  DETOPS_INLINE uint32_t strike_run(uint32_t slot, uint32_t first, uint32_t end) {
+  Reach<T> reach() const {
+    return {!kRotated && rule_.metric == Metric::iou ? rule_.bar : 0, boxes_.offset};
+  }
+
+  struct Toll {
+    uint32_t blocks, boxes;
+  };
+
+  // Takes the box in `slot` out, and lets it strike the blocks that `for_blocks(visit)` names.
+  template <typename ForBlocks>
+  DETOPS_INLINE Toll strike_blocks(uint32_t slot, const ForBlocks& for_blocks) {
     alive_[slot / kWidth] &= ~(1u << slot % kWidth);
     const Measured<V> box = broadcast(blocks_.box(slot));
     const V bar(T(rule_.bar));
-    uint32_t removed = 0;
-    for (uint32_t block = first; block < end; ++block)
-      removed += strike(slot, block, hits(box, block, bar));
-    return removed;
+    Toll toll{};
+    for_blocks([&](uint32_t block) __attribute__((always_inline)) {
+      ++toll.blocks;
+      toll.boxes += strike(slot, block, hits(box, block, bar));
+    });
+    return toll;
+  }
+
+  DETOPS_INLINE Toll strike_run(uint32_t slot, uint32_t first, uint32_t end) {
+    return strike_blocks(slot, [=](const auto& visit) __attribute__((always_inline)) {
+      for (uint32_t block = first; block < end; ++block) visit(block);
+    });
   }
 
   // Returns false when done, and true when the survivors should be packed closer or indexed.
   bool sweep(int64_t& credit) {
     const uint32_t size = blocks_.size();
+    std::optional<Sieve<T>> sieve;
     int64_t left = blocks_.slots();
     for (uint32_t first = 0; first < size; ++first) {
       while (alive_[first]) {
-        const uint32_t slot = first * kWidth + std::countr_zero(alive_[first]);
+        const uint32_t slot = first * kWidth + std::countr_zero(alive_[first]),
+                       ahead = size - first;
         kept_[kept_count_++] = position_[slot];
         if (kept_count_ == rule_.cap) return false;
-        const int64_t removed = strike_run(slot, first, size), swept = size - first;
+        const auto sieved = [&](const auto& visit) __attribute__((always_inline)) {
+          sieve->for_blocks_near(slot, visit);
+        };
+        const Toll toll = sieve ? strike_blocks(slot, sieved) : strike_run(slot, first, size);
+        const int64_t removed = toll.boxes;
+        const int64_t cost =
+            kBlockCost * toll.blocks + (sieve ? kGroupCost * (ahead / Sieve<T>::kGroup) : 0);
         left -= removed + 1;
-        if (swept <= 8) continue;
+        if (ahead < kFewestSievedBlocks) continue;
 
-        const int64_t index_cost = kIndexSetupCost + kIndexCostPerBox * left;
-        const int64_t most_to_come = std::min<int64_t>(left, rule_.cap - kept_count_);
-        if (most_to_come * (kBlockCost * swept - kQueryCost) > index_cost) {
-          credit = std::min(credit + kQueryCost + kIndexCostPerBox * removed - kBlockCost * swept,
+        const int64_t gone = ahead * kWidth - left;
+        if (2 * gone > left && (!sieve || gone > kFewestToRepack)) return true;
+        if (!sieve && size <= Sieve<T>::kMostBlocks) {
+          sieve.emplace(blocks_, reach());
+        } else if (const int64_t index_cost = kIndexSetupCost + kIndexCostPerBox * left;
+                   std::min<int64_t>(left, rule_.cap - kept_count_) * (cost - kQueryCost) >
+                   index_cost) {
+          credit = std::min(credit + kQueryCost + kIndexCostPerBox * (removed + 1) - cost,
                             index_cost / 2);
+          if (credit < 0) return true;
         }
-        if (credit < 0 || 3 * left < 2 * swept * kWidth) return true;
       }
     }
     return false;
@@ -154,13 +188,10 @@ class Greedy {
   void search() {
     const uint32_t count = blocks_.slots();
     const Buffer<uint32_t> slot_of(count);
-    const bool bounded = !kRotated && rule_.metric == Metric::iou;
-    const SpatialIndex<T> index(blocks_, bounded ? rule_.bar : 0, boxes_.offset, slot_of);
-    {
-      const Buffer<uint32_t> ranked(count);
-      std::copy_n(position_.data(), count, ranked.data());
-      for (uint32_t i = 0; i < count; ++i) position_[slot_of[i]] = ranked[i];
-    }
+    const SpatialIndex<T> index(blocks_, reach(), slot_of);
+    const Buffer<uint32_t> ranked(count);
+    std::copy_n(position_.data(), count, ranked.data());
+    for (uint32_t i = 0; i < count; ++i) position_[slot_of[i]] = ranked[i];
     load(count);
 
     Batch batch;
@@ -168,20 +199,20 @@ class Greedy {
       uint32_t size = 0;
       while (size < kBatch && next < count) {
         for (const uint32_t end = std::min(count, next + kBatch); next < end; ++next) {
-          batch.slots[size] = slot_of[next];
+          batch.slots[size] = slot_of[next], batch.positions[size] = ranked[next];
           size += is_alive(slot_of[next]);
         }
       }
       settle(index, batch, size);
       for (uint32_t i = 0; i < size; ++i) {
-        kept_[kept_count_] = position_[batch.slots[i]];
+        kept_[kept_count_] = batch.positions[i];
         kept_count_ += is_alive(batch.slots[i]);
       }
     }
   }
 
   void settle(const SpatialIndex<T>& index, Batch& batch, uint32_t size) {
-    batch.boxes.load(boxes_, size, [&](size_t i) { return rows_[position_[batch.slots[i]]]; });
+    batch.boxes.load(boxes_, size, [&](size_t i) { return rows_[batch.positions[i]]; });
     uint32_t listed = 0;
     for (uint32_t base = 0; base < size; base += kWidth) {
       const auto add_run = [&](uint32_t lane, uint32_t first,
@@ -190,6 +221,7 @@ class Greedy {
           meet(batch, std::exchange(listed, 0));
           return meet_run(batch.slots[base + lane], first, length);
         }
+        if (blocks_.slots() > kMostCached) blocks_.prefetch(first, 2);
         uint32_t at = 0;
         do {
           for (uint32_t i = at; i < at + kAtOnce; ++i) batch.blocks[listed + i] = first + i;

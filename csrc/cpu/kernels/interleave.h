@@ -13,13 +13,6 @@ inline constexpr size_t kPerVector = 16 / sizeof(T);
 template <typename T>
 using Elements = Lanes<T, kPerVector<T>>;
 
-template <size_t kCount, typename Body>
-DETOPS_INLINE void unrolled(const Body& body) {
-  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) __attribute__((always_inline)) {
-    (body(std::integral_constant<size_t, kIndex>()), ...);
-  }(std::make_index_sequence<kCount>());
-}
-
 // Vector kPart of the interleaving of kWays (2 or 3) vectors, or of its inverse.
 template <typename T, size_t kWays, size_t kPart, bool kPack>
 DETOPS_INLINE Elements<T> woven(const Elements<T>* in, size_t step) {

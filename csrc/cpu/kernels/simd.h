@@ -89,6 +89,36 @@ DETOPS_INLINE uint32_t* append_set_bits(uint32_t* out, uint32_t bits, uint32_t f
 template <typename T, size_t kCount>
 using Lanes __attribute__((vector_size(kCount * sizeof(T)))) = T;
 
+template <size_t kCount, typename Body>
+DETOPS_INLINE void unrolled(const Body& body) {
+  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) __attribute__((always_inline)) {
+    (body(std::integral_constant<size_t, kIndex>()), ...);
+  }(std::make_index_sequence<kCount>());
+}
+
+#if defined(__AVX512F__)
+inline constexpr size_t kVectorBytes = 64;
+#elif defined(__AVX2__)
+inline constexpr size_t kVectorBytes = 32;
+#else
+inline constexpr size_t kVectorBytes = 16;
+#endif
+
+using SignedBytes = Lanes<int8_t, std::min<size_t>(kVectorBytes, 32)>;
+
+// As lane_bits.
+DETOPS_INLINE uint32_t byte_bits(const SignedBytes& mask) {
+#if defined(__AVX2__)
+  return _mm256_movemask_epi8(__m256i(mask));
+#elif defined(__SSE2__)
+  return _mm_movemask_epi8(__m128i(mask));
+#else
+  // The product gathers the top bits of eight bytes in its own top byte.
+  const auto halves = (Lanes<uint64_t, 2>(mask) & 0x8080808080808080) * 0x0002040810204081 >> 56;
+  return uint32_t(halves[0] | halves[1] << 8);
+#endif
+}
+
 // Lane i of the result is lane kPick(i) of `a` followed by `b`.
 template <auto kPick, typename Native>
 DETOPS_INLINE Native permute(const Native& a, const Native& b) {

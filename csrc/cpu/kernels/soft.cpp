@@ -38,7 +38,7 @@ class SoftSuppressor {
       return pick_all(scores, rows, nullptr, picks);
     }
     const bool gaussian = rule_.decay.method == SoftMethod::gaussian;
-    const SpatialIndex<T> index(blocks_, gaussian ? 0 : rule_.decay.iou_threshold, boxes_.offset,
+    const SpatialIndex<T> index(blocks_, {gaussian ? 0 : rule_.decay.iou_threshold, boxes_.offset},
                                 slot_of_);
     return pick_all(scores, rows, &index, picks);
   }

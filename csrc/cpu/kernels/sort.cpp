@@ -1,16 +1,16 @@
-// A radix sort on just enough leading bits of the keys' range to tell most of them apart. The few
-// runs that share those bits and are out of order are then sorted on their own.
+// Sorts by just enough leading bits of the keys' range to tell most of them apart. The few runs
+// that share those bits and are out of order are then sorted on their own.
 #include "cpu/kernels/sort.h"
 
 #include <algorithm>
 
+#include "cpu/kernels/bitonic.h"
 #include "cpu/kernels/buffer.h"
-#include "cpu/kernels/simd.h"
 
 namespace detops::cpu {
 namespace {
 
-constexpr size_t kMostInserted = 20;
+constexpr size_t kMostCounted = 12, kMostInNetwork = 2048;
 
 template <typename Key>
 int bit_width(Key key) {
@@ -20,95 +20,141 @@ int bit_width(Key key) {
   return std::bit_width(uint64_t(key));
 }
 
-// Each key's place is the number of smaller ones, which takes no branches.
+// Maps keys, in order, onto integers of `bits` bits.
 template <typename Key>
-void sort_by_counting(Key* keys, size_t count) {
-  Key copy[kMostInserted];
-  std::copy_n(keys, count, copy);
-  for (size_t i = 0; i < count; ++i) {
-    size_t place = 0;
-    for (size_t j = 0; j < count; ++j) place += copy[j] < copy[i];
-    keys[place] = copy[i];
+struct Prefix {
+  Prefix(const Key* keys, size_t count, int bits) {
+    Key low = keys[0], high = keys[0];
+    for (size_t i = 0; i < count; ++i) low = lesser(low, keys[i]), high = greater(high, keys[i]);
+    lowest = low;
+    shift = std::max(bit_width(Key(high - low)) - bits, 0);
   }
-}
 
-template <typename Key>
-void sort(Key* keys, size_t count);
+  uint32_t operator()(Key key) const { return uint32_t((key - lowest) >> shift); }
 
-template <int kPasses, typename Key>
-void radix_sort(Key* keys, size_t count, int digit_bits) {
-  Key lowest = keys[0], highest = keys[0];
-  for (size_t i = 1; i < count; ++i) {
-    lowest = std::min(lowest, keys[i]);
-    highest = std::max(highest, keys[i]);
-  }
-  const int shift = std::max(bit_width(Key(highest - lowest)) - kPasses * digit_bits, 0);
-  const size_t radix = size_t(1) << digit_bits;
-  const auto prefix = [=](Key key) { return uint64_t((key - lowest) >> shift); };
-  const auto digit = [=](Key key, int pass) {
-    return prefix(key) >> pass * digit_bits & (radix - 1);
+  Key lowest;
+  int shift;
+};
+
+template <int kPasses, int kDigitBits>
+void radix_sort(uint64_t* items, uint64_t* spare, size_t count) {
+  constexpr size_t kRadix = size_t(1) << kDigitBits;
+  const auto digit = [](uint64_t item, int pass) {
+    return item >> (32 + pass * kDigitBits) & (kRadix - 1);
   };
-
-  {
-    const Buffer<uint32_t> places(kPasses * radix);
-    const Buffer<Key> spare(count);
-    std::fill_n(places.data(), kPasses * radix, 0);
+  uint32_t places[kPasses][kRadix] = {}, totals[kPasses] = {};
+#pragma GCC unroll 2
+  for (size_t i = 0; i < count; ++i) {
+    for (int pass = 0; pass < kPasses; ++pass) ++places[pass][digit(items[i], pass)];
+  }
+  for (size_t value = 0; value < kRadix; ++value) {
+    for (int pass = 0; pass < kPasses; ++pass)
+      totals[pass] += std::exchange(places[pass][value], totals[pass]);
+  }
+  unrolled<kPasses>([&](int pass) __attribute__((always_inline)) {
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; ++i) {
-      const Key key = keys[i];
-      for (int pass = 0; pass < kPasses; ++pass) ++places[pass * radix + digit(key, pass)];
+      const uint64_t item = items[i];
+      spare[places[pass][digit(item, pass)]++] = item;
     }
-    uint32_t totals[kPasses] = {};
-    for (size_t value = 0; value < radix; ++value) {
-      for (int pass = 0; pass < kPasses; ++pass) {
-        totals[pass] += std::exchange(places[pass * radix + value], totals[pass]);
-      }
-    }
-    Key *from = keys, *to = spare;
-    for (int pass = 0; pass < kPasses; ++pass) {
-      uint32_t* place = places + pass * radix;
-      for (size_t i = 0; i < count; ++i) to[place[digit(from[i], pass)]++] = from[i];
-      std::swap(from, to);
-    }
-    if (from != keys) std::copy_n(from, count, keys);
-  }
-
-  for (size_t i = 1; i < count; ++i) {
-    if (keys[i - 1] < keys[i]) [[likely]]
-      continue;
-    const uint64_t shared = prefix(keys[i]);
-    size_t first = i - 1;
-    while (first > 0 && prefix(keys[first - 1]) == shared) --first;
-    while (i + 1 < count && prefix(keys[i + 1]) == shared) ++i;
-    if (first + 1 == i) {
-      std::swap(keys[first], keys[i]);
-    } else {
-      sort(keys + first, i + 1 - first);
-    }
-  }
+    std::swap(items, spare);
+  });
 }
 
 template <typename Key>
-void sort(Key* keys, size_t count) {
-  if (count <= kMostInserted) return sort_by_counting(keys, count);
-  if (std::is_sorted(keys, keys + count)) return;
-  const int bits = std::bit_width(count) + 6;  // Few keys share a prefix of this length.
-  if (bits <= 22) return radix_sort<2>(keys, count, divide_up(bits, 2));
-  radix_sort<3>(keys, count, divide_up(bits, 3));
+void order_keys(const Key* keys, size_t count, uint32_t* order);
+
+// An item is a key's prefix above its position, which takes the low `position_bits`.
+template <typename Item, typename Key>
+void finish(const Item* __restrict items, int position_bits, const Prefix<Key>& prefix,
+            const Key* keys, size_t count, uint32_t* __restrict order) {
+  const Item positions = (Item(1) << position_bits) - 1;
+  for (size_t i = 0; i < count; ++i) order[i] = uint32_t(items[i] & positions);
+  if (prefix.shift == 0) return;  // The prefixes were the whole keys.
+  const auto tied = [&](size_t i) { return (items[i] ^ items[i + 1]) <= positions; };
+  constexpr size_t kSkip = 16;
+  for (size_t first = 0; first + 1 < count;) {
+    if (first + kSkip < count) {
+      uint32_t ties = 0;
+#pragma omp simd reduction(| : ties)
+      for (uint32_t i = 0; i < kSkip; ++i) ties |= -uint32_t(tied(first + i)) & 1u << i;
+      first += std::countr_zero(ties | 1u << kSkip);
+      if (!ties) continue;
+    }
+    size_t last = first;
+    bool sorted = true;
+    for (; last + 1 < count && tied(last); ++last)
+      sorted &= keys[order[last]] <= keys[order[last + 1]];
+    if (const size_t length = last + 1 - first; length == 2) {
+      const uint32_t a = order[first], b = order[last];
+      order[first] = sorted ? a : b, order[last] = sorted ? b : a;
+    } else if (!sorted) {
+      const Buffer<Key> run(length);
+      for (size_t i = 0; i < length; ++i) run[i] = keys[order[first + i]];
+      order_keys(run.data(), length, order + first);
+      for (size_t i = first; i <= last; ++i)
+        order[i] = uint32_t(items[first + order[i]] & positions);
+    }
+    first = last + 1;
+  }
+}
+
+template <int kPasses, int kDigitBits, typename Key>
+void order_by_radix(const Key* keys, size_t count, uint32_t* order) {
+  const Prefix<Key> prefix(keys, count, std::min(kPasses * kDigitBits, 32));
+  const Buffer<uint64_t> items(count), spare(count);
+  for (size_t i = 0; i < count; ++i) items[i] = uint64_t(prefix(keys[i])) << 32 | i;
+  radix_sort<kPasses, kDigitBits>(items, spare, count);
+  finish<uint64_t>(kPasses % 2 ? spare : items, 32, prefix, keys, count, order);
+}
+
+template <typename Key>
+void order_by_network(const Key* keys, uint32_t count, uint32_t* order) {
+  const int position_bits = std::bit_width(count - 1);
+  const Prefix<Key> prefix(keys, count, 31 - position_bits);
+  const size_t padded = divide_up<size_t>(count, Bitonic::kGranule) * Bitonic::kGranule;
+  const Buffer<int32_t> items(padded);
+  for (uint32_t i = 0; i < count; ++i) items[i] = int32_t(prefix(keys[i]) << position_bits | i);
+  std::fill(items + count, items + padded, INT32_MAX);
+  Bitonic::sort(items, padded);
+  finish<int32_t>(items, position_bits, prefix, keys, count, order);
+}
+
+// Writes the keys' positions in ascending order of key, and of position where keys are equal.
+template <typename Key>
+void order_keys(const Key* keys, size_t count, uint32_t* order) {
+  if (count <= kMostCounted) {
+    for (size_t i = 0; i < count; ++i) {
+      size_t place = 0;
+      for (size_t j = 0; j < count; ++j)
+        place += (keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i));
+      order[place] = i;
+    }
+  } else if (count <= kMostInNetwork) {
+    order_by_network(keys, count, order);
+  } else if (count <= 1 << 16) {
+    order_by_radix<3, 8>(keys, count, order);
+  } else {
+    order_by_radix<3, 9>(keys, count, order);
+  }
 }
 
 }  // namespace
 
 template <Isa, typename Key>
 void sort_keys(Key* keys, size_t count) {
-  sort(keys, count);
+  const Buffer<Key> given(count);
+  const Buffer<uint32_t> order(count);
+  std::copy_n(keys, count, given.data());
+  order_keys(given.data(), count, order);
+  for (size_t i = 0; i < count; ++i) keys[i] = given[order[i]];
 }
 
 template <Isa, typename S>
 void order_scores(const S* scores, size_t count, uint32_t* order) {
-  const Buffer<RankKey<S>> keys(count);
-  for (size_t i = 0; i < count; ++i) keys[i] = rank_key(scores[i], uint32_t(i));
-  sort(keys.data(), count);
-  for (size_t i = 0; i < count; ++i) order[i] = index_of(keys[i]);
+  const Buffer<ScoreBits<S>> keys(count);
+  for (size_t i = 0; i < count; ++i) keys[i] = descending_bits(scores[i]);
+  order_keys(keys.data(), count, order);
 }
 
 template void sort_keys<kIsa>(RankKey<float>*, size_t);

@@ -1,5 +1,4 @@
-// Finds the blocks that may hold a box whose IoU with a given one is above a floor. It is only a
-// filter: every bound is widened for rounding, and the exact formula decides.
+// Finds the blocks that may hold a match for a box, without looking at the others.
 //
 // Boxes are split into levels of like size and shape. Each level is a grid of centres, with cells
 // fitted to its boxes and stored row after row, so a query reads one run of slots per row. Rows are
@@ -7,7 +6,7 @@
 #pragma once
 
 #include "core/order.h"
-#include "cpu/kernels/blocks.h"
+#include "cpu/kernels/reach.h"
 
 namespace detops::cpu {
 inline namespace CPU_CAPABILITY {
@@ -15,20 +14,20 @@ inline namespace CPU_CAPABILITY {
 template <typename T>
 class SpatialIndex {
   using V = Vec<T>;
+  using Shape = typename Reach<T>::Shape;
   static constexpr uint32_t kWidth = kLanes<T>;
 
  public:
   // Indexes the boxes in `blocks`, and gives each the slot that queries expect to find it in.
-  // At a floor of 0, queries find every box that intersects.
-  SpatialIndex(const Blocks<T>& blocks, double floor, bool offset, uint32_t* slot_of)
-      : floor_(T(std::max(floor - 1e-4, 0.0))),
-        per_floor_(floor_ > 0 ? 1 / floor_ : kInfinity<T>),
-        offset_(offset),
+  SpatialIndex(const Blocks<T>& blocks, const Reach<T>& reach, uint32_t* slot_of)
+      : reach_(reach),
+        per_floor_(reach.floor > 0 ? 1 / reach.floor : kInfinity<T>),
+        prefetching_(blocks.slots() > kMostCached),
         starts_(2 * size_t(blocks.slots()) + kLevels + 3) {
     const uint32_t count = blocks.slots(), padded = blocks.size() * kWidth;
     const Buffer<T> cx(padded), cy(padded), width(padded), height(padded), level_of(padded);
     for (uint32_t i = 0, index = 0; i < padded; i += kWidth, ++index) {
-      const Shape<V> shape = shape_of(blocks[index]);
+      const Shape shape = reach_.shape_of(blocks[index]);
       shape.cx.store(cx + i), shape.cy.store(cy + i);
       shape.width.store(width + i), shape.height.store(height + i);
     }
@@ -69,7 +68,7 @@ class SpatialIndex {
   DETOPS_INLINE void for_runs_near(const Measured<V>& boxes, uint32_t lanes,
                                    const Emit& emit) const {
     Region regions[kLevels];
-    const Shape<V> shape = shape_of(boxes);
+    const Shape shape = reach_.shape_of(boxes);
     const uint32_t levels = levels_;
     for (uint32_t i = 0; i < levels; ++i) find_region(regions[i], level_[i], shape, boxes.area);
 
@@ -94,6 +93,11 @@ class SpatialIndex {
         const uint16_t visit = visits[next];
         for (uint32_t i = 0; i < kAtOnce; ++i) row_cells[listed + i] = cell + i * step;
         std::fill_n(row_visits + listed, kAtOnce, visit);
+        if (prefetching_) {
+          const Grid& grid = level_[level].grid;
+          for (uint32_t i = 0; i < 2; ++i)
+            __builtin_prefetch(starts_ + grid.first + ((cell + i * step) & grid.mask));
+        }
         listed += std::min(left, kAtOnce);
         if (left > kAtOnce) [[unlikely]] {
           done += kAtOnce;
@@ -121,11 +125,6 @@ class SpatialIndex {
  private:
   static constexpr uint32_t kLevels = 32, kVoidLevel = 30;
 
-  template <typename Value>
-  struct Shape {
-    Value cx, cy, width, height;
-  };
-
   struct Grid {
     uint32_t first, mask, row_step;
     DETOPS_INLINE uint32_t cell(uint32_t column, uint32_t row) const {
@@ -145,39 +144,29 @@ class SpatialIndex {
     uint32_t comparable;  // A bit for each lane that the level can hold a match for.
   };
 
-  DETOPS_INLINE Shape<V> shape_of(const Measured<V>& box) const {
-    return {half_of(box.x1) + half_of(box.x2), half_of(box.y1) + half_of(box.y2),
-            extent(box.x1, box.x2, offset_), extent(box.y1, box.y2, offset_)};
-  }
-
   // Any monotonic function will do, so long as building and querying share it.
   static DETOPS_INLINE uint32_t cell_number(T position) {
     return uint32_t(int32_t(at_most(at_least(T(-0x1p29), position), T(0x1p29))));
   }
 
-  // How far apart two centres can be along an axis. An IoU above t needs a shared length of t times
-  // the longer side, so the other box is at most size / t long. The room that this leaves is
-  // greatest for an equal box, or for the longest one.
+  // The share of the distance between centres that is the other box's.
   template <typename Value>
-  DETOPS_INLINE Value reach(const Value& size, const Value& longest) const {
-    const Value floor(floor_), other = at_most(longest, size * Value(per_floor_));
-    return greater(half_of(size) + half_of(lesser(size, other)) - floor * size,
-                   half_of(size) + half_of(other) - floor * greater(size, other));
+  DETOPS_INLINE Value other_radius(const Value& length, const Value& longest) const {
+    return at_most(longest, length * Value(per_floor_)) * Value(reach_.per_length);
   }
 
-  DETOPS_INLINE void find_region(Region& region, const Level& level, const Shape<V>& shape,
+  DETOPS_INLINE void find_region(Region& region, const Level& level, const Shape& shape,
                                  const V& area) const {
-    const V floor(floor_);
+    const V floor(reach_.floor);
     region.comparable =
         lane_bits((V(level.widest) > floor * shape.width) & (shape.width > V(0)) &
                   (V(level.tallest) > floor * shape.height) & (V(level.largest) >= floor * area) &
-                  (V(floor_ * level.smallest) <= area));
+                  (V(reach_.floor * level.smallest) <= area));
     if (!region.comparable) return;
     T low[2][kWidth], high[2][kWidth];
     const auto bound = [&](int axis, const V& centre, const V& size, T longest,
                            T per_cell) __attribute__((always_inline)) {
-      const V slack = (centre.abs() + V(T(offset_))) * V(8 * kEpsilon<T>) + V(kSmallestNormal<T>);
-      const V distance = reach(size, V(longest)) * V(T(1.0001)) + slack;
+      const V distance = reach_.radius(centre, size) + other_radius(size, V(longest));
       ((centre - distance) * V(per_cell)).store(low[axis]);
       ((centre + distance) * V(per_cell)).store(high[axis]);
     };
@@ -241,7 +230,8 @@ class SpatialIndex {
     }
     const auto per_cell = [&](const V& sum, T longest, T reaches) {
       const T mean = at_most(reduce(sum, std::plus<T>()) / T(count), longest);
-      return at_most(at_least(kSmallestNormal<T>, 1 / (reaches * reach(mean, longest))),
+      return at_most(at_least(kSmallestNormal<T>, 1 / (reaches * (mean * reach_.per_length +
+                                                                  other_radius(mean, longest)))),
                      kLargest<T>);
     };
     // The golden ratio spreads any number of rows evenly over the table.
@@ -251,12 +241,13 @@ class SpatialIndex {
             greatest(tallest),
             greatest(largest),
             -greatest(smallest.neg()),
-            per_cell(width_sum, greatest(widest), T(0.7)),
+            per_cell(width_sum, greatest(widest), T(0.6)),
             per_cell(height_sum, greatest(tallest), T(2.0))};
   }
 
-  const T floor_, per_floor_;
-  const bool offset_;
+  const Reach<T> reach_;
+  const T per_floor_;
+  const bool prefetching_;
   const Buffer<uint32_t> starts_;  // The first slot of each cell.
   uint32_t levels_ = 0;
   Level level_[kLevels];
