@@ -5,7 +5,7 @@ RUN := $(VENV)/bin/python
 PYTEST := $(RUN) -m pytest -q
 NATIVE_FILES = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: build demo test benchmark lint format clean
+.PHONY: build demo test test-arm sanitize fuzz benchmark lint format clean
 
 $(VENV)/installed:
 	$(PYTHON) -m venv $(VENV)
@@ -26,6 +26,23 @@ demo: build $(VENV)/installed-demo
 
 test: build $(VENV)/installed-test
 	$(PYTEST)
+
+test-arm: build $(VENV)/installed-test
+	$(PYTEST) tests/support/arm/checks.py
+
+# Builds into a copy of the package, so that the ordinary library stays as it is.
+sanitize: SANITIZED := TORCHOPS_CUDA=0 ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	$(PYTEST) --capture=sys -o pythonpath="build/sanitize ." -p torchops -m "not heap"
+sanitize: $(VENV)/installed-test
+	mkdir -p build/sanitize
+	tar c --exclude=lib torchops | tar x -C build/sanitize
+	TORCHOPS_CUDA=0 CXXFLAGS="-g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all" \
+		$(RUN) torchops/_build.py --package build/sanitize/torchops --work-dir build/sanitize/native
+	$(SANITIZED) $(addprefix --ignore=tests/test_,cuda_build.py examples.py install.py instruction_sets.py)
+
+fuzz: build $(VENV)/installed-test
+	TORCHOPS_FUZZ_SEEDS=5000 $(PYTEST) -n auto tests/test_fuzz.py
 
 benchmark: build $(VENV)/installed-benchmark
 	$(RUN) -m benchmarks $(ARGS)

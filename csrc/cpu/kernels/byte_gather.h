@@ -9,7 +9,7 @@ namespace detops::cpu {
 inline namespace CPU_CAPABILITY {
 
 class ByteGather {
-  using Bytes = Lanes<uint8_t, 16>;
+  using Bytes = Tiles<kMostTiles>;
 
  public:
   // Adds 16 bytes at `target`, which come from the offsets in `sources`. No read starts after
@@ -22,22 +22,22 @@ class ByteGather {
       const int64_t start = store.starts[store.loads] = std::min(lowest, last_start(lowest));
       for (int i = 0; i < 16; ++i) {
         const bool covered = sources[i] < start + 16;
-        store.picks[store.loads][i] = covered ? uint8_t(sources[i] - start) : kNone;
+        for (size_t at = i; at < sizeof(Bytes); at += 16)
+          store.picks[store.loads][at] = covered ? uint8_t(sources[i] - start) : kNone;
         if (covered) sources[i] = INT64_MAX;
       }
     }
     stores_.push_back(store);
   }
 
-  // Applies the rearrangement to `tiles` tiles, which are the given numbers of bytes apart.
+  // Applies the rearrangement to at least kMostTiles tiles, which are the given numbers of bytes
+  // apart. It fetches as many again into the cache.
   void apply(const char* from, int64_t from_step, char* to, int64_t to_step, int64_t tiles) const {
-    for (const Store& store : stores_) {
-      [&]<int... kLoads>(std::integer_sequence<int, kLoads...>) {
-        ((store.loads == kLoads + 1 &&
-          (run<kLoads + 1>(store, from, from_step, to, to_step, tiles), true)) ||
-         ...);
-      }(std::make_integer_sequence<int, 16>());
-    }
+    static constexpr auto kRuns = []<int... kLoads>(std::integer_sequence<int, kLoads...>) {
+      return std::array{&run<kLoads + 1>...};
+    }(std::make_integer_sequence<int, 16>());
+    for (const Store& store : stores_)
+      kRuns[store.loads - 1](store, from, from_step, to + store.target, to_step, tiles);
   }
 
  private:
@@ -51,8 +51,8 @@ class ByteGather {
   };
 
   static DETOPS_INLINE Bytes look_up(Bytes table, Bytes picks) {
-#if defined(__SSSE3__)
-    return Bytes(_mm_shuffle_epi8(__m128i(table), __m128i(picks)));
+#if defined(__AVX2__)
+    return Bytes(_mm256_shuffle_epi8(__m256i(table), __m256i(picks)));
 #elif defined(__aarch64__)
     return Bytes(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(picks)));
 #else
@@ -65,15 +65,18 @@ class ByteGather {
   template <int kLoads>
   static void run(const Store& store, const char* from, int64_t from_step, char* __restrict to,
                   int64_t to_step, int64_t tiles) {
-    for (to += store.target; tiles > 0; --tiles, from += from_step, to += to_step) {
+    const int64_t from_ahead = tiles * from_step + store.starts[0], to_ahead = tiles * to_step;
+    const auto gather = [&](const char* source, char* target) __attribute__((always_inline)) {
+      __builtin_prefetch(source + from_ahead), __builtin_prefetch(target + to_ahead, 1);
       Bytes result = {};
-      for (int i = 0; i < kLoads; ++i) {
-        Bytes table;
-        std::memcpy(&table, from + store.starts[i], 16);
-        result |= look_up(table, store.picks[i]);
-      }
-      std::memcpy(to, &result, 16);
-    }
+      for (int i = 0; i < kLoads; ++i)
+        result |= look_up(load_tiles<Bytes>(source + store.starts[i], from_step), store.picks[i]);
+      store_tiles(target, to_step, result);
+    };
+    const int64_t last = tiles - kMostTiles;
+    for (int64_t tile = 0; tile < last; tile += kMostTiles)
+      gather(from + tile * from_step, to + tile * to_step);
+    gather(from + last * from_step, to + last * to_step);
   }
 
   std::vector<Store> stores_;

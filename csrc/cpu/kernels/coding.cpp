@@ -72,31 +72,43 @@ class BoxCoder {
  private:
   void apply(const T* anchors, const T* values, T* result, int64_t count, int64_t image) const {
     using Pair = const AxisPair<V>&;
-    const Coding coding = job_.coding;  // A copy, which the stores cannot alias.
-    const AxisCoder<V> coder(coding, alternate<T>);
-    if (job_.encode) {
-      return map_boxes(anchors, values, result, count,
-                       [&](Pair anchor, Pair target)
-                           __attribute__((always_inline)) { return coder.encode(anchor, target); });
-    }
     const View& size = job_.image_size;
-    const bool clip = bool(size);
-    const V limit =
-        clip ? coder.limit(alternate<T>(size.at<T>(image, 1), size.at<T>(image, 0))) : V(0);
-    map_boxes(anchors, values, result, count,
-              [&](Pair anchor, Pair delta) __attribute__((always_inline)) {
-                const AxisPair<V> box = coder.decode(anchor, delta);
-                return clip ? AxisPair<V>{coder.fit(box.first, limit), coder.fit(box.second, limit)}
-                            : box;
-              });
+    const auto decode = [&](const Coding coding, bool clip) __attribute__((always_inline)) {
+      const AxisCoder<V> coder(coding, alternate<T>);
+      const V limit =
+          coder.limit(clip ? alternate<T>(size.at<T>(image, 1), size.at<T>(image, 0)) : V(0));
+      map_boxes(anchors, values, result, count,
+                [&](Pair anchor, Pair delta) __attribute__((always_inline)) {
+                  auto [low, high] = coder.decode(anchor, delta);
+                  if (clip) low = coder.fit(low, limit), high = coder.fit(high, limit);
+                  return AxisPair<V>{low, high};
+                });
+    };
+    const Coding& given = job_.coding;
+    const auto& [x, y, width, height] = given.weights;
+    if (job_.encode) {
+      const AxisCoder<V> coder(given, alternate<T>);
+      map_boxes(anchors, values, result, count,
+                [&](Pair anchor, Pair target)
+                    __attribute__((always_inline)) { return coder.encode(anchor, target); });
+    } else if (given.arm) {
+      decode(given, true);
+    } else {  // Spelled out, so that the loop is compiled without Arm's steps.
+      decode({{x, y, width, height}, given.growth_limit}, bool(size));
+    }
   }
 
   const T* read(const Line& line, Quantization steps, T* spare) const {
     if (!job_.quantized) return read_line<kIsa>(line, spare);
-    const auto dequantized = [&](const auto* stored) {
-      const int64_t stride = line.stride, length = line.length;
-      for (int64_t i = 0; i < length; ++i)
-        spare[i] = dequantize(stored[line.start + i * stride], steps);
+    const auto dequantized = [spare, steps, line](const auto* stored) {
+      stored += line.start;
+      if (line.stride == 1) {
+#pragma omp simd
+        for (int64_t i = 0; i < line.length; ++i) spare[i] = dequantize(stored[i], steps);
+      } else {
+        for (int64_t i = 0; i < line.length; ++i)
+          spare[i] = dequantize(stored[i * line.stride], steps);
+      }
       return spare;
     };
     return line.view.type == c10::kByte ? dequantized(static_cast<const uint8_t*>(line.view.data))
@@ -124,6 +136,8 @@ class BoxCoder {
       Lanes<T, 4> anchor;
       std::memcpy(&anchor, distinct + 4 * row, sizeof(anchor));
       const int64_t end = std::min(count, (first_row + row + 1) * classes - first);
+
+#pragma GCC unroll 4
       for (; i < end; ++i) std::memcpy(repeated_ + 4 * i, &anchor, sizeof(anchor));
     }
     return repeated_;

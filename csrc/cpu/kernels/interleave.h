@@ -1,5 +1,5 @@
-// Interleaving the elements of several rows into one packed run, and back, in 16-byte vectors.
-// Wider ones gain nothing at memory speed, and would leave more rows too short for a vector.
+// Interleaving the elements of several rows into one packed run, and back. It works on 16-byte
+// tiles, two at a time where it can: shuffles across wider vectors are slow.
 #pragma once
 
 #include "cpu/kernels/simd.h"
@@ -8,54 +8,76 @@ namespace detops::cpu {
 inline namespace CPU_CAPABILITY {
 
 template <typename T>
-inline constexpr size_t kPerVector = 16 / sizeof(T);
+inline constexpr size_t kPerTile = 16 / sizeof(T);
 
-template <typename T>
-using Elements = Lanes<T, kPerVector<T>>;
-
-// Vector kPart of the interleaving of kWays (2 or 3) vectors, or of its inverse.
-template <typename T, size_t kWays, size_t kPart, bool kPack>
-DETOPS_INLINE Elements<T> woven(const Elements<T>* in, size_t step) {
-  constexpr size_t kCount = kPerVector<T>;
-  constexpr auto kSource = [](size_t lane) {
-    const size_t place = kPart * kCount + lane;
-    return int(kPack ? place % kWays * kCount + place / kWays : lane * kWays + kPart);
+// As `permute`, within each tile: picks from kPerTile<T> on are from `b`.
+template <typename T, typename Pick, typename Native>
+DETOPS_INLINE Native permute_tiles(Pick, const Native& a, const Native& b) {
+  constexpr auto kPick = [](size_t lane) {
+    constexpr size_t kCount = kPerTile<T>;
+    const size_t pick = Pick()(lane % kCount);
+    return int(lane / kCount * kCount + pick % kCount +
+               pick / kCount * (sizeof(Native) / sizeof(T)));
   };
-  if constexpr (kWays == 2) {
-    return permute<kSource>(in[0], in[step]);
-  } else {
-    using Source = decltype(kSource);
-    constexpr auto kFromTwo = [](size_t lane) { return Source()(lane) % int(2 * kCount); };
-    constexpr auto kWithThird = [](size_t lane) {
-      return Source()(lane) < int(2 * kCount) ? int(lane) : Source()(lane) - int(kCount);
-    };
-    return permute<kWithThird>(permute<kFromTwo>(in[0], in[step]), in[2 * step]);
-  }
+  return permute<kPick>(a, b);
 }
 
-// Cuts kCount vectors into kWays equal streams and interleaves them, or undoes that.
-template <typename T, size_t kCount, size_t kWays, bool kPack>
-DETOPS_INLINE void weave(Elements<T> (&vectors)[kCount]) {
+// Three rows' elements land in different lanes of the three packed vectors. So each row takes one
+// shuffle, to or from those lanes, and the rest is blending.
+template <typename T, bool kPack, typename Native>
+DETOPS_INLINE void weave_three(const Native* in, size_t in_step, Native* out, size_t out_step) {
+  constexpr size_t kCount = kPerTile<T>;
+  Native given[3];
+  unrolled<3>([&]<typename Row>(Row row) __attribute__((always_inline)) {
+    const auto element_for = [](size_t lane) {
+      while (lane % 3 != Row()) lane += kCount;
+      return lane / 3;
+    };
+    given[row] = kPack ? permute_tiles<T>(element_for, in[row * in_step], in[row * in_step])
+                       : in[row * in_step];
+  });
+  unrolled<3>([&]<typename Part>(Part part) __attribute__((always_inline)) {
+    const auto blend = [&]<size_t kFrom>(const Native& so_far) __attribute__((always_inline)) {
+      const auto pick = [](size_t lane) {
+        const size_t vector = kPack ? Part() : kFrom, row = kPack ? kFrom : Part();
+        return (vector * kCount + lane) % 3 == row ? lane + kCount : lane;
+      };
+      return permute_tiles<T>(pick, so_far, given[kFrom]);
+    };
+    const Native blended = blend.template operator()<2>(blend.template operator()<1>(given[0]));
+    const auto lane_of = [](size_t element) { return (3 * element + Part()) % kCount; };
+    out[part * out_step] = kPack ? blended : permute_tiles<T>(lane_of, blended, blended);
+  });
+}
+
+// Cuts kCount vectors into kWays equal streams and interleaves them. Three streams can be undone.
+template <typename T, size_t kWays, bool kPack, typename Native, size_t kCount>
+DETOPS_INLINE void weave(Native (&vectors)[kCount]) {
   constexpr size_t kStream = kCount / kWays;
-  Elements<T> result[kCount];
-  unrolled<kCount>([&](auto i) __attribute__((always_inline)) {
-    if constexpr (kPack) {
-      result[i] = woven<T, kWays, i % kWays, true>(vectors + i / kWays, kStream);
+  Native result[kCount];
+  unrolled<kStream>([&](size_t i) __attribute__((always_inline)) {
+    if constexpr (kWays == 2) {
+      const auto low = [](size_t lane) { return lane % 2 * kPerTile<T> + lane / 2; };
+      const auto high = [](size_t lane) { return decltype(low)()(lane) + kPerTile<T> / 2; };
+      result[2 * i] = permute_tiles<T>(low, vectors[i], vectors[i + kStream]);
+      result[2 * i + 1] = permute_tiles<T>(high, vectors[i], vectors[i + kStream]);
+    } else if constexpr (kPack) {
+      weave_three<T, true>(vectors + i, kStream, result + 3 * i, 1);
     } else {
-      result[i] = woven<T, kWays, i / kStream, false>(vectors + i % kStream * kWays, 1);
+      weave_three<T, false>(vectors + 3 * i, 1, result + i, kStream);
     }
   });
-  unrolled<kCount>([&](auto i) __attribute__((always_inline)) { vectors[i] = result[i]; });
+  unrolled<kCount>([&](size_t i) __attribute__((always_inline)) { vectors[i] = result[i]; });
 }
 
 // Weaving by a and then by b is weaving by ab. For a power of two rows, weaving by the lane count
-// undoes weaving by the row count, and takes only the cheap direction.
+// undoes weaving by the row count.
 template <typename T, size_t kRows, bool kPack,
-          size_t kLeft = (kPack || kRows % 3 == 0) ? kRows : kPerVector<T>>
-DETOPS_INLINE void transpose(Elements<T> (&vectors)[kRows]) {
+          size_t kLeft = (kPack || kRows % 3 == 0) ? kRows : kPerTile<T>, typename Native>
+DETOPS_INLINE void transpose(Native (&vectors)[kRows]) {
   if constexpr (kLeft > 1) {
     constexpr size_t kWays = kRows % 3 == 0 ? 3 : 2;
-    weave<T, kRows, kWays, kPack || kWays == 2>(vectors);
+    weave<T, kWays, kPack>(vectors);
     transpose<T, kRows, kPack, kLeft / kWays>(vectors);
   }
 }
@@ -66,28 +88,37 @@ DETOPS_INLINE void move_bytes(A* packed, B* row, size_t bytes) {
 }
 
 // packed[i * kRows + k] is element i of row k, which starts at `row(k)`. kRows is a power of 2 or
-// of 3, and `length` is at least one vector.
-template <typename T, size_t kRows, bool kPack, typename Row>
+// of 3, and `length` is at least kTiles tiles.
+template <typename T, size_t kRows, bool kPack, size_t kTiles = 1, typename Row>
 DETOPS_INLINE void interleave(T* packed, const Row& row, int64_t length) {
-  constexpr int64_t kCount = kPerVector<T>;
+  using Native = Tiles<kTiles, T>;
+  constexpr int64_t kCount = kPerTile<T> * kTiles;
   // Many rows are taken a square at a time, which fits in the registers.
-  constexpr size_t kGroup = kRows % 3 == 0 ? kRows : std::min<size_t>(kRows, kCount);
-  constexpr size_t kStep = kGroup == kRows ? kCount : kRows;
-  for (int64_t next = 0; next < length; next += kCount) {
-    const int64_t i = std::min(next, length - kCount);  // The last vector overlaps the one before.
+  constexpr size_t kGroup = kRows % 3 == 0 ? kRows : std::min(kRows, kPerTile<T>);
+  constexpr size_t kStep = kGroup == kRows ? kPerTile<T> : kRows;
+  for (int64_t i = 0, last = length - kCount;;
+       i = last) {  // The last vector overlaps the one before.
+    for (; i <= last; i += kCount) {
 #pragma GCC unroll 4
-    for (size_t first = 0; first < kRows; first += kGroup) {
-      Elements<T> vectors[kGroup];
-      const auto in_row = [&](size_t k) { return row(first + k) + i; };
-      const auto in_run = [&](size_t k) { return packed + i * kRows + first + k * kStep; };
-      unrolled<kGroup>([&](size_t k) __attribute__((always_inline)) {
-        std::memcpy(&vectors[k], kPack ? in_row(k) : in_run(k), 16);
-      });
-      transpose<T, kGroup, kPack>(vectors);
-      unrolled<kGroup>([&](size_t k) __attribute__((always_inline)) {
-        std::memcpy(kPack ? in_run(k) : in_row(k), &vectors[k], 16);
-      });
+      for (size_t first = 0; first < kRows; first += kGroup) {
+        Native vectors[kGroup];
+        T* run = packed + i * kRows + first;
+        unrolled<kGroup>([&](size_t k) __attribute__((always_inline)) {
+          if constexpr (kPack)
+            std::memcpy(&vectors[k], row(first + k) + i, sizeof(Native));
+          else
+            vectors[k] = load_tiles<Native>(run + k * kStep, 16 * kRows);
+        });
+        transpose<T, kGroup, kPack>(vectors);
+        unrolled<kGroup>([&](size_t k) __attribute__((always_inline)) {
+          if constexpr (kPack)
+            store_tiles(run + k * kStep, 16 * kRows, vectors[k]);
+          else
+            std::memcpy(row(first + k) + i, &vectors[k], sizeof(Native));
+        });
+      }
     }
+    if (i == length) return;
   }
 }
 

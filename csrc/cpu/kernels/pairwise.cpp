@@ -52,6 +52,8 @@ template <IouKind kKind, typename T, typename Result>
 void compare_upright(const PairwiseTile& tile) {
   using V = Vec<T>;
   constexpr int64_t kWidth = kLanes<T>;
+  constexpr int64_t kCached =
+      2048 / sizeof(V);  // Vectors of columns that stay in the nearest cache.
   const int64_t count = tile.column_count, whole = count / kWidth, rest = count % kWidth;
   const Buffer<PairwiseBox<V>> prepared(whole + 1);
   const PairwiseBox<V>* __restrict columns = prepared;
@@ -62,17 +64,23 @@ void compare_upright(const PairwiseTile& tile) {
   for (int64_t first = 0; first < tile.row_count; first += kWidth) {
     const int64_t lanes = std::min(kWidth, tile.row_count - first);
     const auto rows = prepare<kKind, T>(tile, tile.rows, tile.first_row + first, lanes);
-    for (int64_t lane = 0; lane < lanes; ++lane) {
-      const PairwiseBox<V> row = broadcast_lane(rows, lane);
-      Result* out = static_cast<Result*>(tile.result) + (first + lane) * tile.result_stride;
-      for (int64_t i = 0; i < whole; ++i, out += kWidth) {
-        const V values = pairwise_iou<kKind>(row, columns[i], eps);
-        if constexpr (std::is_same_v<T, Result>)
-          values.store(out);
-        else
-          store(values, out, kWidth);
+    for (int64_t from = 0; from <= whole; from += kCached) {
+      const int64_t to = std::min(whole, from + kCached);
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        const PairwiseBox<V> row = broadcast_lane(rows, lane);
+        Result* out =
+            static_cast<Result*>(tile.result) + (first + lane) * tile.result_stride + from * kWidth;
+        for (int64_t i = from; i < to; ++i, out += kWidth) {
+          const V values = pairwise_iou<kKind>(row, columns[i], eps);
+          if constexpr (std::is_same_v<T, Result>) {
+            values.store(out);
+          } else {
+            store(values, out, kWidth);
+          }
+        }
+        if (rest && whole < from + kCached)
+          store(pairwise_iou<kKind>(row, columns[whole], eps), out, rest);
       }
-      if (rest) store(pairwise_iou<kKind>(row, columns[whole], eps), out, rest);
     }
   }
 }

@@ -51,7 +51,7 @@ class Sieve {
               0x7F7F7F7F);  // Off the grid.
     for (uint32_t group = 0; group < groups_; ++group) {
       uint8_t* rows = reinterpret_cast<uint8_t*>(rows_ + group * kRows);
-      interleave<uint8_t, kRows, false>(
+      interleave<uint8_t, kRows, false, kMostTiles>(
           reinterpret_cast<uint8_t*>(ends_ + group * kGroup * kWidth),
           [=](size_t row) { return rows + row * kGroup; }, kGroup);
     }

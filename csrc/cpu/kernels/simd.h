@@ -35,8 +35,8 @@ struct Math<Vec<T>> {
   static DETOPS_INLINE V atan(const V& a) { return a.atan(); }
   static DETOPS_INLINE V floor(const V& a) { return a.floor(); }
 
-  // at::vec's exp is a call that spills every register. Where the result is a normal float, this
-  // one is inline and as accurate: 2^n times a Taylor series in what is left of the argument.
+  // at::vec's exp is a call that spills every register. For floats this one is inline, and as
+  // accurate: 2^n times a Taylor series in what is left of the argument.
   static DETOPS_INLINE V exp(const V& a);
 };
 
@@ -105,6 +105,39 @@ inline constexpr size_t kVectorBytes = 16;
 #endif
 
 using SignedBytes = Lanes<int8_t, std::min<size_t>(kVectorBytes, 32)>;
+
+// Bytes for kernels that work on one or two 16-byte tiles side by side.
+template <size_t kTiles, typename T = uint8_t>
+using Tiles = Lanes<T, 16 * kTiles / sizeof(T)>;
+
+inline constexpr size_t kMostTiles = sizeof(SignedBytes) / 16;
+
+// The second tile is `step` bytes after the first.
+template <typename Native>
+DETOPS_INLINE Native load_tiles(const void* from, [[maybe_unused]] int64_t step) {
+#ifdef __AVX2__
+  if constexpr (sizeof(Native) == 32) {
+    const auto* second = static_cast<const char*>(from) + step;
+    return Native(_mm256_loadu2_m128i(reinterpret_cast<const __m128i_u*>(second),
+                                      static_cast<const __m128i_u*>(from)));
+  }
+#endif
+  Native tile;
+  std::memcpy(&tile, from, sizeof(tile));
+  return tile;
+}
+
+template <typename Native>
+DETOPS_INLINE void store_tiles(void* to, [[maybe_unused]] int64_t step, const Native& tiles) {
+#ifdef __AVX2__
+  if constexpr (sizeof(Native) == 32) {
+    auto* second = static_cast<char*>(to) + step;
+    return _mm256_storeu2_m128i(reinterpret_cast<__m128i_u*>(second), static_cast<__m128i_u*>(to),
+                                __m256i(tiles));
+  }
+#endif
+  std::memcpy(to, &tiles, sizeof(tiles));
+}
 
 // As lane_bits.
 DETOPS_INLINE uint32_t byte_bits(const SignedBytes& mask) {
@@ -185,20 +218,18 @@ template <typename T>
 DETOPS_INLINE Vec<T> Math<Vec<T>>::exp(const V& a) {
   if constexpr (std::is_same_v<T, float>) {
     using at::vec::fmadd;
+    using Words = cpu::Lanes<int32_t, V::size()>;
+    const V x = at_most(at_least(a, V(-105.0f)), V(90.0f));  // Beyond these it is 0 or infinite.
     const V shifter(0x1.8p23f);  // Adding it leaves the nearest integer in the low bits.
-    const V shifted = fmadd(a, V(0x1.715476p0f), shifter), n = shifted - shifter;
+    const V shifted = fmadd(x, V(0x1.715476p0f), shifter), n = shifted - shifter;
     // ln 2 is split so that n times its first part is exact.
-    const V rest = fmadd(n, V(-0x1.7f7d1cp-20f), fmadd(n, V(-0x1.62e4p-1f), a));
-    V sum(1.0f / 5040);
-    for (const float term : {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) {
-      sum = fmadd(sum, rest, V(term));
-    }
-    using Words = cpu::Lanes<uint32_t, V::size()>;
-    const V result = bits_as<V>(bits_as<Words>(sum) + (bits_as<Words>(shifted) << 23));
-    const V normal = a.abs() < V(86.0f);
-    if (cpu::lane_bits(normal) == (1u << V::size()) - 1) [[likely]]
-      return result;
-    return select(normal, result, a.exp());
+    const V r = fmadd(n, V(-0x1.7f7d1cp-20f), fmadd(n, V(-0x1.62e4p-1f), x)), r2 = r * r;
+    const auto terms = [&](float even, float odd) { return fmadd(r, V(1 / odd), V(1 / even)); };
+    const V tail = fmadd(r2, fmadd(r2, terms(720, 5040), terms(24, 120)), terms(2, 6));
+    // 2^n need not be a float, but each half of it is.
+    const Words power = (bits_as<Words>(shifted) << 10 >> 10) + 2 * 127, half = power >> 1;
+    const V first = bits_as<V>(half << 23), second = bits_as<V>((power - half) << 23);
+    return fmadd(fmadd(r2, tail, r), first, first) * second;
   } else {
     return a.exp();
   }

@@ -29,6 +29,7 @@ class SoftSuppressor {
         position_(size_ * kWidth),
         scores_(size_ * kWidth),
         last_pick_(size_),
+        touched_(size_ + 1),
         tree_(2 * size_) {}
 
   uint32_t run(const S* scores, const uint32_t* rows, Key* picks) {
@@ -72,19 +73,29 @@ class SoftSuppressor {
         if (!index || (reaches_all && picked == 1)) {
           for (uint32_t block = 0; block < size_; ++block) lower(box, block, decay);
         } else {
-          index->for_runs_near(
-              box, 1, [&](uint32_t, uint32_t first, uint32_t count) __attribute__((always_inline)) {
-                for (uint32_t block = first; block < first + count; ++block) {
-                  if (last_pick_[block] >= picked) continue;
-                  last_pick_[block] = picked;
-                  lower(box, block, decay);
-                }
-              });
+          lower_near(*index, box, picked, decay);
         }
       }
       best = refresh(slot / kWidth);
     }
     return picked;
+  }
+
+  // Weights are costly, so it first lists the blocks that the box really touches.
+  DETOPS_INLINE void lower_near(const SpatialIndex<T>& index, const Measured<V>& box, uint32_t pick,
+                                const Decay& decay) {
+    uint32_t *const touched = touched_, *const last_pick = last_pick_, count = 0;
+    index.for_runs_near(
+        box, 1, [&](uint32_t, uint32_t first, uint32_t length) __attribute__((always_inline)) {
+          for (uint32_t block = first; block < first + length; ++block) {
+            V shared = intersection(box, blocks_[block], boxes_.offset) > V(0);
+            if constexpr (std::is_same_v<T, S>)
+              shared = shared & (V::loadu(scores_ + block * kWidth) > V(kGone));
+            touched[count] = block;
+            count += (lane_bits(shared) != 0) & (std::exchange(last_pick[block], pick) != pick);
+          }
+        });
+    for (uint32_t i = 0; i < count; ++i) lower(box, touched[i], decay);
   }
 
   DETOPS_INLINE void lower(const Measured<V>& picked, uint32_t block, const Decay& decay) {
@@ -133,7 +144,8 @@ class SoftSuppressor {
   Blocks<T> blocks_;
   const Buffer<uint32_t> slot_of_, position_;  // Between slots and places in `rows`.
   const Buffer<S> scores_;
-  const Buffer<uint32_t> last_pick_;  // The latest pick to lower each block.
+  const Buffer<uint32_t> last_pick_;  // The latest pick to come near each block.
+  const Buffer<uint32_t> touched_;
   const Buffer<Key> tree_;
 };
 
