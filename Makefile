@@ -24,8 +24,10 @@ build: $(VENV)/installed
 demo: build $(VENV)/installed-demo
 	$(RUN) examples/demo.py
 
+# Each worker has two threads, so that the kernels' own threads are tested too.
 test: build $(VENV)/installed-test
-	$(PYTEST)
+	OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive $(PYTEST) -n auto --maxprocesses 8 --dist loadfile
+	OMP_NUM_THREADS=1 $(PYTEST) -n auto --maxprocesses 8 --kernels --emulate-cuda
 
 test-arm: build $(VENV)/installed-test
 	$(PYTEST) tests/support/arm/checks.py

@@ -117,7 +117,9 @@ def random_head(seed, dtype=torch.double):
         "level_sizes": torch.tensor([n - 7, 0, 5, 2]),
     }
     if coding in ("delta", "distance"):
-        options["anchors"] = pick([anchors, anchors[0]])
+        options["anchors"] = pick(
+            [anchors, anchors[0], anchors[:, :, None] + torch.arange(classes)[:, None]]
+        )
         options["weights"] = pick([(1.0, 1.0, 1.0, 1.0), (10.0, 8.0, 5.0, 4.0)])
         if coding == "distance" and pick([True, False]):
             options["anchors"], regression = options["anchors"][..., :2], regression * 30

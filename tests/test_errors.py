@@ -115,7 +115,7 @@ multiclass_nms: max_per_class must not be negative, got -2
 multiclass_nms: class_thresholds must have shape [3], one value per class, got [2]
 detect: activation must be one of 'none', 'sigmoid', 'softmax', got 'relu'
 detect: anchors must be given exactly when coding is 'delta' or 'distance', got None
-detect: anchors must have shape [4, 4] or [2, 4, 4], got [4, 2]
+detect: anchors must have shape [4, 4], [2, 4, 4] or [2, 4, 3, 4], got [4, 2]
 detect: image_size must have shape [2] or [2, 2], got [3, 2]
 detect: valid_counts must be in [0, 4], got 5
 detect: valid_counts must have an integer dtype, got Float

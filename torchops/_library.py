@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from torchops import _build, _cuda_toolkit
 
-OLDEST_TORCH = (2, 11)
+OLDEST_TORCH = "2.11.0a0"  # torch.__version__ compares as a version, not as text.
 
 
 @functools.cache
@@ -72,5 +72,7 @@ def _rebuild(library: Path) -> None:
 
 
 torch.ops.load_library(library_path())
+# Wrappers look their op up once, at import. In each call, that would add a tenth to a small one.
+ops = torch.ops.detops
 # Makes the native library's warnings Python warnings, which can be filtered.
 torch.library.impl("detops::_warn", "BackendSelect", warnings.warn)

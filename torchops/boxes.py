@@ -52,7 +52,8 @@ def box_convert(boxes: Tensor, in_fmt: str, out_fmt: str) -> Tensor:
     fields = _field_count("in_fmt", in_fmt)
     if (fields == 4) != (_field_count("out_fmt", out_fmt) == 4):
         raise NotImplementedError(
-            f"box_convert: formats must be both upright or both rotated, got '{in_fmt}' and '{out_fmt}'"
+            "box_convert: formats must be both upright or both rotated, "
+            f"got '{in_fmt}' and '{out_fmt}'"
         )
     _check_fields("box_convert", boxes, fields)
     if in_fmt == out_fmt:

@@ -4,10 +4,15 @@ Each function takes reference boxes `[N, 4]` and `[..., N, 4K]` values, K sets p
 the shape of the values. The float ones return the promoted dtype and have gradients.
 """
 
-import torch
 from torch import Tensor
 
 from torchops._arguments import BBOX_XFORM_CLIP, ImageSize, Weights, size_tensor
+from torchops._library import ops
+
+_decode_boxes = ops.decode_boxes
+_encode_boxes = ops.encode_boxes
+_bbox_transform = ops.bbox_transform
+_bbox_transform_quantized = ops.bbox_transform_quantized
 
 
 def decode_boxes(
@@ -27,12 +32,12 @@ def decode_boxes(
         image_size: `(height, width)` to clip to, or `[B, 2]` for the first dimension of `deltas`.
     """
     size = None if image_size is None else size_tensor(image_size)
-    return torch.ops.detops.decode_boxes(boxes, deltas, weights, bbox_xform_clip, size)
+    return _decode_boxes(boxes, deltas, weights, bbox_xform_clip, size)
 
 
 def encode_boxes(boxes: Tensor, targets: Tensor, weights: Weights = (1.0, 1.0, 1.0, 1.0)) -> Tensor:
     """The deltas that `decode_boxes` turns into `targets`."""
-    return torch.ops.detops.encode_boxes(boxes, targets, weights)
+    return _encode_boxes(boxes, targets, weights)
 
 
 def bbox_transform(
@@ -57,7 +62,7 @@ def bbox_transform(
         correct_transform_coords: take 1 off the results' x2 and y2.
         bbox_xform_clip: as in `decode_boxes`.
     """
-    return torch.ops.detops.bbox_transform(
+    return _bbox_transform(
         boxes,
         deltas,
         size_tensor(image_size),
@@ -88,7 +93,7 @@ def bbox_transform_quantized(
     A stored number q stands for `(q - zero_point) * scale`. The result is stored like the boxes:
     halves round away from zero, and it saturates to 0..65535.
     """
-    return torch.ops.detops.bbox_transform_quantized(
+    return _bbox_transform_quantized(
         boxes,
         deltas,
         boxes_scale,

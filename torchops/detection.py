@@ -6,6 +6,10 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import _register_namedtuple
 
+from torchops._library import ops
+
+_multiclass_nms = ops.multiclass_nms
+
 
 class Detections(NamedTuple):
     """Each image's detections, best first, padded to a fixed number K.
@@ -30,9 +34,13 @@ def to_dicts(detections: Detections) -> list[dict[str, Tensor]]:
     The tensors are views. Reading the counts waits for an accelerator, once.
     """
     boxes, scores, labels, _, counts = detections
+    if torch.jit.is_scripting() or not torch.jit.is_tracing():
+        lengths: list[int] = counts.tolist()
+    else:
+        lengths = counts.cpu().unbind()  # type: ignore[assignment]  # A trace would freeze numbers.
     return [
         {"boxes": boxes[i, :count], "scores": scores[i, :count], "labels": labels[i, :count]}
-        for i, count in enumerate(counts.cpu().unbind())
+        for i, count in enumerate(lengths)
     ]
 
 
@@ -64,7 +72,7 @@ def multiclass_nms(
         max_per_class: of the pairs that suppression leaves, report only this many per class.
         class_thresholds: `[C]`, replaces `score_threshold` class by class.
     """
-    kept_boxes, kept_scores, labels, indices, counts = torch.ops.detops.multiclass_nms(
+    kept_boxes, kept_scores, labels, indices, counts = _multiclass_nms(
         boxes,
         scores,
         iou_threshold,

@@ -8,6 +8,16 @@ tensors, and carry no gradient.
 import torch
 from torch import Tensor
 
+from torchops._library import ops
+
+_nms = ops.nms
+_batched_nms = ops.batched_nms
+_soft_nms = ops.soft_nms
+_nms_match = ops.nms_match
+_merge_boxes = ops.merge_boxes
+_nms_rotated = ops.nms_rotated
+_nms_v4 = ops.nms_v4
+
 
 def nms(
     boxes: Tensor,
@@ -32,9 +42,9 @@ def nms(
     Returns:
         The int64 indices of the kept boxes, best first.
     """
-    return torch.ops.detops.nms(
-        boxes, scores, iou_threshold, score_threshold, max_output, offset, metric
-    )
+    if score_threshold is None and max_output is None and offset == 0 and metric == "iou":
+        return _nms(boxes, scores, iou_threshold)  # Defaults take time to pass.
+    return _nms(boxes, scores, iou_threshold, score_threshold, max_output, offset, metric)
 
 
 def batched_nms(
@@ -51,7 +61,9 @@ def batched_nms(
 
     `idxs` `[N]` holds each box's class. Any values will do: floats, negative or huge.
     """
-    return torch.ops.detops.batched_nms(
+    if score_threshold is None and max_output is None and offset == 0 and metric == "iou":
+        return _batched_nms(boxes, scores, idxs, iou_threshold)
+    return _batched_nms(
         boxes, scores, idxs, iou_threshold, score_threshold, max_output, offset, metric
     )
 
@@ -84,7 +96,7 @@ def soft_nms(
     Returns:
         The int64 indices of the picks, in order, and their lowered scores.
     """
-    return torch.ops.detops.soft_nms(
+    return _soft_nms(
         boxes, scores, iou_threshold, sigma, min_score, method, offset, idxs, max_output
     )
 
@@ -102,7 +114,7 @@ def nms_match(
         `keep`, as from `batched_nms`, and `group` `[N]`: for each box, the position in `keep` of
         the box itself or of the best kept box that matches it.
     """
-    return torch.ops.detops.nms_match(boxes, scores, iou_threshold, idxs, metric)
+    return _nms_match(boxes, scores, iou_threshold, idxs, metric)
 
 
 def merge_boxes(
@@ -121,7 +133,7 @@ def merge_boxes(
     Returns:
         The merged boxes `[K, 4]`, float64 for integer input, and the kept indices `[K]`.
     """
-    return torch.ops.detops.merge_boxes(boxes, scores, iou_threshold, idxs, metric, mode)
+    return _merge_boxes(boxes, scores, iou_threshold, idxs, metric, mode)
 
 
 def nms_rotated(
@@ -134,9 +146,7 @@ def nms_rotated(
     metric: str = "iou",
 ) -> Tensor:
     """`batched_nms` for `[N, 5]` boxes `(cx, cy, w, h, angle)`, in degrees counter-clockwise."""
-    return torch.ops.detops.nms_rotated(
-        boxes, scores, iou_threshold, idxs, score_threshold, max_output, metric
-    )
+    return _nms_rotated(boxes, scores, iou_threshold, idxs, score_threshold, max_output, metric)
 
 
 def nms_v4(
@@ -156,7 +166,7 @@ def nms_v4(
         `selected`, the int32 indices of the kept boxes, and their number `valid`, 0-d int32.
         Padded, `selected` is filled up with 0 to `max_output_size`, so that its shape is static.
     """
-    return torch.ops.detops.nms_v4(
+    return _nms_v4(
         boxes,
         scores,
         max_output_size,

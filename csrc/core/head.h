@@ -21,8 +21,9 @@ struct Head {
 
   View regression;  // [image, box, class, 4]
   View scores;      // [image, box, class]
-  View anchors;     // [image, box, 4], or [image, box, 2] points. This and the rest may be absent.
-  View image_size;  // [image, 2]: height, width
+  // The rest may be absent.
+  View anchors;           // [image, box, class, 4], or 2 for points
+  View image_size;        // [image, 2]: height, width
   View valid_counts;      // [image]
   View score_factors;     // [image, box]
   View class_thresholds;  // [class]
@@ -111,8 +112,8 @@ struct Head {
     Box<T> result = regression.box<T>(image, box, label);
     if (form == Regression::cxcywh) result = corners(result, BoxFormat::cxcywh);
     if (form >= Regression::delta) {
-      const AxisPair<T> x = decoded_axis<T>(image, box, 0, {result.x1, result.x2});
-      const AxisPair<T> y = decoded_axis<T>(image, box, 1, {result.y1, result.y2});
+      const AxisPair<T> x = decoded_axis<T>(image, box, label, 0, {result.x1, result.x2});
+      const AxisPair<T> y = decoded_axis<T>(image, box, label, 1, {result.y1, result.y2});
       result = {x.first, y.first, x.second, y.second};
     }
     return letterbox ? result : clipped(result, image);
@@ -136,11 +137,11 @@ struct Head {
 
  private:
   template <typename T>
-  DETOPS_INLINE AxisPair<T> decoded_axis(int64_t image, int64_t box, int axis,
+  DETOPS_INLINE AxisPair<T> decoded_axis(int64_t image, int64_t box, int64_t label, int axis,
                                          const AxisPair<T>& delta) const {
     const AxisCoder<T> coder(coding, [=](double x, double y) { return T(axis == 0 ? x : y); });
-    const T low = anchors.at<T>(image, box, axis);
-    const T high = anchors_are_points ? low : anchors.at<T>(image, box, axis + 2);
+    const T low = anchors.at<T>(image, box, label, axis);
+    const T high = anchors_are_points ? low : anchors.at<T>(image, box, label, axis + 2);
     if (form == Regression::delta) return coder.decode({low, high}, delta);
     const T centre = half_of(low + high), unit = anchors_are_points ? T(1) : high - low;
     return {centre - delta.first / coder.shift_weight * unit,

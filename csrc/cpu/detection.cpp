@@ -18,8 +18,9 @@ struct ImageOutput {
 
 // Decodes and suppresses `found`, writes what is kept, and returns how many. Lowered scores are
 // final only if they rank before `cutoff`, so it stops at the first that does not.
+// `head` is a copy, which no store can alias.
 template <typename T, typename S>
-int64_t select_from(const Head& head, int64_t image, std::vector<RankKey<S>>& found,
+int64_t select_from(const Head head, int64_t image, std::vector<RankKey<S>>& found,
                     RankKey<S> cutoff, const ImageOutput<T, S>& out) {
   using Key = RankKey<S>;
   const uint32_t classes = head.classes;

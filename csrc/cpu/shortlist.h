@@ -65,7 +65,7 @@ class Shortlist {
         end += *end < cutoff;
       }
       size_ = end - keys_;
-      if (size_ > kSlack * wanted_) shorten();
+      while (size_ > kSlack * wanted_) shorten();
     }
   }
 
@@ -80,24 +80,25 @@ class Shortlist {
 
   // Cuts at a key from a sample, which is much quicker than finding the exact one.
   void shorten() {
-    constexpr int64_t kSamples = 48;
-    Key sample[kSamples];
-    for (int64_t i = 0; i < kSamples; ++i) sample[i] = keys_[i * size_ / kSamples];
-    Key* pivot = sample + std::min(kSamples * wanted_ / size_ + 3, kSamples - 1);
-    std::nth_element(sample, pivot, sample + kSamples);
-    const int64_t before = size_;
-    size_ = 0;
-    for (int64_t i = 0; i < before; ++i) {
-      std::swap(keys_[size_], keys_[i]);
-      size_ += keys_[size_] < *pivot;
+    constexpr int64_t kSamples = 63;
+    Key sample[kSamples], *const keys = keys_;
+    const int64_t size = size_;
+    for (int64_t i = 0; i < kSamples; ++i) sample[i] = keys[i * size / kSamples];
+    DETOPS_KERNEL(sort_keys)(sample, size_t(kSamples));
+    for (int64_t i = kSamples * wanted_ / size + 3; i < kSamples; i += 4) {
+      const Key pivot = sample[i];
+      int64_t kept = 0;
+      for (int64_t k = 0; k < size; ++k) kept += keys[k] < pivot;
+      if (kept < wanted_) continue;
+      for (int64_t k = 0, end = 0; k < size; ++k) {
+        const Key key = keys[end] = keys[k];
+        end += key < pivot;
+      }
+      size_ = kept, cutoff_ = pivot;
+      return;
     }
-    cutoff_ = *pivot;
-    if (size_ < wanted_ || size_ > (kSlack - 1) * wanted_) {
-      const int64_t first = size_ < wanted_ ? size_ : 0, end = size_ < wanted_ ? before : size_;
-      std::nth_element(keys_ + first, keys_ + wanted_, keys_ + end);
-      size_ = wanted_;
-      cutoff_ = keys_[wanted_];
-    }
+    std::nth_element(keys, keys + wanted_, keys + size);
+    size_ = wanted_, cutoff_ = keys[wanted_];
   }
 
   const int64_t wanted_;

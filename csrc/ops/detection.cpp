@@ -81,10 +81,12 @@ void add_anchors(const Checker& check, Detection& task, const OptionalTensor& an
   const int64_t images = task.scores.size(0), count = task.scores.size(1);
   const bool points = form == Regression::distance && anchors->dim() > 0 && anchors->size(-1) == 2;
   const int64_t fields = points ? 2 : 4;
-  check.require(
-      anchors->sizes().equals({count, fields}) || anchors->sizes().equals({images, count, fields}),
-      "anchors", anchors->sizes(), "have shape [", count, ", ", fields, "] or [", images, ", ",
-      count, ", ", fields, "]");
+  const at::IntArrayRef sizes = anchors->sizes();
+  check.require(sizes.equals({count, fields}) || sizes.equals({images, count, fields}) ||
+                    sizes.equals({images, count, task.scores.size(2), fields}),
+                "anchors", sizes, "have shape [", count, ", ", fields, "], [", images, ", ", count,
+                ", ", fields, "] or [", images, ", ", count, ", ", task.scores.size(2), ", ",
+                fields, "]");
   task.anchors = *anchors;
   task.options.anchors_are_points = points;
   task.box_precision = compute_type(task.regression, *anchors);
@@ -122,6 +124,14 @@ void activate(Detection& task, Activation activation) {
   }
 }
 
+// As [image, box, class, fields], from that, [image, box, fields] or [box, fields].
+View view_by_class(const at::Tensor& boxes) {
+  if (boxes.defined() && boxes.dim() == 4) return view_of(boxes, 4);
+  View view = view_of(boxes, 3);
+  std::swap(view.stride[2], view.stride[3]);
+  return view;
+}
+
 DetectionTensors run(Detector engine, const Detection& task, at::ScalarType box_type,
                      at::ScalarType score_type) {
   const auto [boxes, scores, labels, indices, counts] = engine(task);
@@ -134,10 +144,9 @@ Head Detection::head() const {
   Head head = options;
   head.images = scores.size(0), head.boxes = scores.size(1), head.classes = scores.size(2);
   head.levels = level_sizes.defined() ? level_sizes.size(0) : 1;
-  head.regression = view_of(regression, regression.dim());
-  if (regression.dim() == 3) std::swap(head.regression.stride[2], head.regression.stride[3]);
+  head.regression = view_by_class(regression);
   head.scores = view_of(scores, 3);
-  head.anchors = view_of(anchors, 3);
+  head.anchors = view_by_class(anchors);
   head.score_factors = view_of(score_factors, 2);
   head.image_size = view_of(image_size, 2);
   head.valid_counts = view_of(valid_counts, 1);

@@ -20,10 +20,15 @@ def _decoded(regression, anchors, form, weights, clip):
     low, high = regression[..., :2], regression[..., 2:]
     if form == "cxcywh":
         return torch.cat([low - high / 2, low + high / 2], -1)
+    if form in ("delta", "distance"):
+        anchors = anchors if anchors.dim() == 3 else anchors[:, None]
     if form == "delta":
-        return coding.decode(anchors, regression.flatten(1), weights, clip).view(regression.shape)
+        anchors, deltas = torch.broadcast_tensors(anchors, regression)
+        return coding.decode(anchors.flatten(0, 1), deltas.flatten(0, 1), weights, clip).view(
+            deltas.shape
+        )
     if form == "distance":
-        first, last = anchors[:, None, :2], anchors[:, None, -2:]
+        first, last = anchors[..., :2], anchors[..., -2:]
         unit = 1 if anchors.shape[-1] == 2 else last - first
         reach = regression / regression.new_tensor(weights)
         centre = (first + last) / 2

@@ -160,7 +160,10 @@ class _Image:
         if head.anchors is None:
             boxes = corners(boxes, head.coding)
         else:
-            anchors, deltas = self._own(head.anchors, 2)[rows], boxes / list(head.weights)
+            own, deltas = self._own(head.anchors, 2), boxes / list(head.weights)
+            anchors = (
+                own.reshape(-1, own.size(2))[ids] if len(head.anchors.sizes) == 4 else own[rows]
+            )
             if head.coding == "delta":
                 boxes = decoded(anchors, deltas, head.bbox_xform_clip)
             else:

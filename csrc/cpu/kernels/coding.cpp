@@ -152,7 +152,7 @@ class BoxCoder {
     }
     View{job_.result, job_.result_type}.typed([&]<typename Stored>(const Stored*) {
       if constexpr (!std::is_integral_v<Stored>) {
-        at::vec::convert(result_, static_cast<Stored*>(job_.result) + first, count);
+        convert(result_, static_cast<Stored*>(job_.result) + first, count);
       }
     });
   }

@@ -34,9 +34,7 @@ const T* read_line(const Line& line, T* spare) {
   }
   line.view.typed([&]<typename Stored>(const Stored* data) {
     data += line.start;
-    if constexpr (std::is_same_v<T, float> && c10::is_reduced_floating_point_v<Stored>) {
-      if (stride == 1) return at::vec::convert(data, spare, length);
-    }
+    if (stride == 1) return convert(data, spare, length);
     for (int64_t i = 0; i < length; ++i) spare[i] = static_cast<T>(data[i * stride]);
   });
   return spare;

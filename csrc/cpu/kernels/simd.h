@@ -1,6 +1,7 @@
 // at::vec as a value type for the formulas in core/, and the few things that it lacks.
 #pragma once
 
+#include <ATen/cpu/vec/functional.h>
 #include <ATen/cpu/vec/vec.h>
 
 #include <array>
@@ -194,6 +195,26 @@ DETOPS_INLINE Vec<T> load_quads(const Address& address) {
   for (uint32_t group = 0; group < kLanes<T> / 4; ++group)
     std::copy_n(address(group), 4, lanes + 4 * group);
   return Vec<T>::loadu(lanes);
+}
+
+// at::vec::convert is a scalar loop between floats and the 16-bit types.
+template <typename From, typename To>
+DETOPS_INLINE void convert(const From* from, To* to, int64_t count) {
+  constexpr int64_t kStep = 2 * kLanes<float>;
+  int64_t i = 0;
+  if constexpr (c10::is_reduced_floating_point_v<From> && std::is_same_v<To, float>) {
+    for (; i + kStep <= count; i += kStep) {
+      const auto [low, high] = at::vec::convert_to_float(Vec<From>::loadu(from + i));
+      low.store(to + i), high.store(to + i + kStep / 2);
+    }
+  } else if constexpr (std::is_same_v<From, float> && c10::is_reduced_floating_point_v<To>) {
+    for (; i + kStep <= count; i += kStep) {
+      at::vec::convert_from_float<To>(Vec<float>::loadu(from + i),
+                                      Vec<float>::loadu(from + i + kStep / 2))
+          .store(to + i);
+    }
+  }
+  for (; i < count; ++i) to[i] = static_cast<To>(from[i]);
 }
 
 template <typename T, typename Combine>

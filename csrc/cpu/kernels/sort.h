@@ -7,7 +7,7 @@
 
 namespace detops::cpu {
 
-// Sorts distinct unsigned 64- or 128-bit integers.
+// Sorts unsigned 64- or 128-bit integers.
 template <Isa, typename Key>
 void sort_keys(Key* keys, size_t count);
 

@@ -42,12 +42,6 @@ def anchor_batch(anchors: list[Tensor], shared: bool) -> Tensor:
     return anchors[0] if shared else torch.stack(anchors)
 
 
-def ragged_batches(tensors: list[Tensor], counts: Tensor) -> list[Tensor]:
-    """Each `[sum(counts), ...]` tensor as `[B, max(counts), ...]`, padded with any of its rows."""
-    if _can_read_layout() and bool((counts == counts[0]).all()):
-        return [tensor.unflatten(0, [counts.shape[0], int(counts[0])]) for tensor in tensors]
-    starts = counts.cumsum(0) - counts
-    longest = counts.max()  # A tensor, or a trace would freeze it.
-    steps = torch.arange(longest, device=counts.device)  # type: ignore[call-overload]
-    rows = (starts[:, None] + steps).minimum(counts.sum() - 1).to(tensors[0].device)
-    return [torch.embedding(tensor, rows) for tensor in tensors]
+def are_equal(counts: list[int]) -> bool:
+    """False where a graph is being captured, which must hold for other counts too."""
+    return _can_read_layout() and min(counts) == max(counts)
