@@ -1,6 +1,7 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 VENV ?= .venv
+TORCH ?= torch==2.14.1
 RUN := $(VENV)/bin/python
 PYTEST := $(RUN) -m pytest -q
 NATIVE_FILES = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh')
@@ -10,7 +11,7 @@ NATIVE_FILES = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh')
 $(VENV)/installed:
 	$(PYTHON) -m venv $(VENV)
 	$(RUN) -m pip install --quiet --upgrade 'setuptools>=77' wheel
-	$(RUN) -m pip install --quiet torch ninja
+	$(RUN) -m pip install --quiet '$(TORCH)' ninja
 	touch $@
 
 # $(VENV)/installed-test holds the extra named "test", and so on.

@@ -111,7 +111,8 @@ def test_detections_are_the_same(name, device):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         found = fast(images)
     calls = [event.name for event in profile.events()]
-    assert calls.count("detops::detect") == (2 if "rcnn" in name else 1)
+    # An R-CNN's second stage takes images one by one if they have different numbers of proposals.
+    assert calls.count("detops::detect") in ((2, 1 + len(images)) if "rcnn" in name else (1,))
     assert "torchvision::nms" not in calls
     assert_same_detections(found, model(images))
 

@@ -93,11 +93,11 @@ def cuda_command():
 @pytest.mark.parametrize(
     "release, reason", [(None, "nvcc cannot be run"), ("12.8", "needs CUDA 13, .* release 12.8")]
 )
-def test_a_cpu_only_build_says_why(toolkit, monkeypatch, capsys, release, reason):
+def test_a_cpu_only_build_says_why(toolkit, monkeypatch, release, reason):
     if release:
         toolkit(release)
     assert cuda_command() is None
-    assert re.search(f"CPU only: .*{reason}", capsys.readouterr().err)
+    assert re.search(reason, _build.library(Path("unused.so")).left_out)
     monkeypatch.setenv("TORCHOPS_CUDA", "1")
     with pytest.raises(_cuda_toolkit.NoToolkitError, match=f"TORCHOPS_CUDA=1, but .*{reason}"):
         cuda_command()

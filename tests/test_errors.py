@@ -101,6 +101,7 @@ def test_detection():
         ("detect", {"top_k_per": "level"}),
         ("detect", {"level_sizes": torch.tensor([1, 2])}),
         ("detect", {"letterbox": torch.ones(4)}),
+        ("detect", {"letterbox": torch.zeros(3)}),
         ("detect", {"method": "gaussian", "sigma": -1.0}),
     )
     assert_expected_inline(
@@ -125,6 +126,7 @@ detect: background must be one of the 3 classes, got 3
 detect: level_sizes must be given to work level by level, got None
 detect: level_sizes must add up to the 4 boxes, got 3
 detect: letterbox must have shape [3] or [2, 3], got [4]
+detect: letterbox must have a positive scale, got 0
 detect: sigma must be positive, got -1""",
     )
 
@@ -137,6 +139,7 @@ def test_coding():
         ("decode_boxes", {"weights": [1.0]}),
         ("decode_boxes", {"bbox_xform_clip": math.nan}),
         ("decode_boxes", {"image_size": torch.ones(3)}),
+        ("decode_boxes", {"image_size": torch.tensor([5, -5])}),
         ("encode_boxes", {"targets": torch.ones(3, 4)}),
         ("bbox_transform", {"scale": 0.0}),
         ("bbox_transform_quantized", {"boxes": torch.ones(4, 4)}),
@@ -152,6 +155,7 @@ decode_boxes: weights must be finite and not zero, got [1, 0, 1, 1]
 decode_boxes: weights must have 4 values, got [1]
 decode_boxes: bbox_xform_clip must be a number, got nan
 decode_boxes: image_size must have shape [2] or [2, 2], got [3]
+decode_boxes: image_size must be 0 or more, got -5
 encode_boxes: targets must have shape [..., 4, 4K], got [3, 4]
 bbox_transform: scale must be positive and finite, got 0
 bbox_transform_quantized: boxes must be uint16, got Float

@@ -11,7 +11,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import ninja
@@ -73,6 +73,7 @@ class Target:
     objects: list[Object]
     linker: list[str]
     link_flags: list[str] = field(default_factory=list)
+    left_out: str = ""  # Why CUDA is left out, if it is.
 
 
 def cxx() -> list[str]:
@@ -113,30 +114,28 @@ def cuda_parts() -> tuple[list[Object], list[str]]:
     return [Object(source, compiler) for source in sources], toolkit.link_flags
 
 
-def _wanted_cuda_parts() -> tuple[list[Object], list[str]]:
-    """TORCHOPS_CUDA=1 demands CUDA and 0 leaves it out. Unset, it is built where it can be."""
+def library(path: Path) -> Target:
+    """The whole native library.
+
+    TORCHOPS_CUDA=1 demands CUDA and 0 leaves it out. Unset, it is built where it can be.
+    """
     switch = os.environ.get("TORCHOPS_CUDA", "")
     if switch not in ("", "0", "1"):
         raise ValueError(f"TORCHOPS_CUDA must be 0 or 1, got {switch!r}")
-    reason = "TORCHOPS_CUDA=0"
-    if switch != "0":
-        try:
-            return cuda_parts()
-        except _cuda_toolkit.NoToolkitError as error:
-            if switch == "1":
-                raise _cuda_toolkit.NoToolkitError(f"TORCHOPS_CUDA=1, but {error}") from None
-            reason = str(error)
-    print(f"torchops: building for the CPU only: {reason}", file=sys.stderr)
-    return [], []
-
-
-def library(path: Path) -> Target:
-    """The whole native library."""
     fronts = [source for part in ("ops", "cpu", "npu") for source in SOURCES.glob(f"{part}/*.cpp")]
     objects = [Object(source, [*cxx(), *FLAGS]) for source in sorted(fronts)]
-    cuda_objects, cuda_link_flags = _wanted_cuda_parts()
-    objects += cuda_objects + kernel_objects(cxx())
-    return Target(path, objects, [*cxx(), "-shared"], [*LINK_FLAGS, *cuda_link_flags])
+    cpu_only = Target(path, objects + kernel_objects(cxx()), [*cxx(), "-shared"], LINK_FLAGS)
+    if switch == "0":
+        return replace(cpu_only, left_out="TORCHOPS_CUDA=0")
+    try:
+        cuda_objects, cuda_link_flags = cuda_parts()
+    except _cuda_toolkit.NoToolkitError as error:
+        if switch == "1":
+            raise _cuda_toolkit.NoToolkitError(f"TORCHOPS_CUDA=1, but {error}") from None
+        return replace(cpu_only, left_out=str(error))
+    return Target(
+        path, cuda_objects + cpu_only.objects, cpu_only.linker, LINK_FLAGS + cuda_link_flags
+    )
 
 
 def _ninja_lines(target: Target) -> Iterable[str]:
@@ -191,7 +190,10 @@ if __name__ == "__main__":
     parser.add_argument("--work-dir", type=Path, default=PACKAGE.parent / "build" / "native")
     options = parser.parse_args()
     try:
-        build(library(bundled_library(options.package)), options.work_dir / torch.__version__)
+        wanted = library(bundled_library(options.package))
+        if wanted.left_out:
+            print(f"torchops: building for the CPU only: {wanted.left_out}", file=sys.stderr)
+        build(wanted, options.work_dir / torch.__version__)
     except subprocess.CalledProcessError as error:
         sys.exit(error.returncode)
     except _cuda_toolkit.NoToolkitError as error:

@@ -54,9 +54,11 @@ def _rebuild(library: Path) -> None:
         with FileLock(library.with_name("lock")):
             if library.exists():  # Another process built it while this one waited.
                 return
-            print(f"{situation}: building once into {library.parent}", file=sys.stderr)
+            target = _build.library(library)
+            note = f", for the CPU only ({target.left_out})" if target.left_out else ""
+            print(f"{situation}: building once into {library.parent}{note}", file=sys.stderr)
             with tempfile.TemporaryDirectory() as work_dir:
-                _build.build(_build.library(library), Path(work_dir), quiet=True)
+                _build.build(target, Path(work_dir), quiet=True)
     except (OSError, subprocess.CalledProcessError) as error:
         cause = error.output[-2000:] if isinstance(error, subprocess.CalledProcessError) else error
         raise ImportError(

@@ -1,6 +1,6 @@
 """Detections for a batch of images in one call."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -34,10 +34,12 @@ def to_dicts(detections: Detections) -> list[dict[str, Tensor]]:
     The tensors are views. Reading the counts waits for an accelerator, once.
     """
     boxes, scores, labels, _, counts = detections
-    if torch.jit.is_scripting() or not torch.jit.is_tracing():
+    if torch.jit.is_scripting():
         lengths: list[int] = counts.tolist()
-    else:
-        lengths = counts.cpu().unbind()  # type: ignore[assignment]  # A trace would freeze numbers.
+    else:  # A trace would freeze numbers, so it gets tensors.
+        lengths = cast(
+            list[int], counts.cpu().unbind() if torch.jit.is_tracing() else counts.tolist()
+        )
     return [
         {"boxes": boxes[i, :count], "scores": scores[i, :count], "labels": labels[i, :count]}
         for i, count in enumerate(lengths)

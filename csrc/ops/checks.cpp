@@ -1,5 +1,7 @@
 #include "ops/checks.h"
 
+#include "ops/tensors.h"
+
 namespace detops {
 
 void Checker::real(const char* name, const at::Tensor& tensor) const {
@@ -24,6 +26,16 @@ void Checker::per_image(const char* name, const at::Tensor& tensor, int64_t imag
   setting(name, tensor);
   require(tensor.sizes().equals({length}) || tensor.sizes().equals({images, length}), name,
           tensor.sizes(), "have shape [", length, "] or [", images, ", ", length, "]");
+}
+
+void Checker::image_size(const at::Tensor& sizes, int64_t images) const {
+  per_image("image_size", sizes, images, 2);
+  if (!sizes.is_cpu()) return;
+  const View view = view_of(sizes, 2);
+  for (int64_t i = 0; i < sizes.numel(); ++i) {
+    const double length = view.at<double>(i / 2, i % 2);
+    require(length >= 0, "image_size", length, "be 0 or more");
+  }
 }
 
 void Checker::overlap_threshold(double value) const {

@@ -45,6 +45,7 @@ class Checker {
   void setting(const char* name, const at::Tensor& tensor) const;
   // A setting with `length` values for all images, or for each.
   void per_image(const char* name, const at::Tensor& tensor, int64_t images, int64_t length) const;
+  void image_size(const at::Tensor& sizes, int64_t images) const;
   void overlap_threshold(double value) const;
   // kNoLimit if absent.
   int64_t cap(const char* name, std::optional<int64_t> value) const;

@@ -32,8 +32,7 @@ BoxCoding::BoxCoding(const char* op, const at::Tensor& boxes, const at::Tensor& 
                 "have shape [N, 4]");
   check.require(values.dim() >= 2 && values.size(-2) == boxes.size(0) && values.size(-1) % 4 == 0,
                 name, values.sizes(), "have shape [..., ", boxes.size(0), ", 4K]");
-  if (image_size)
-    check.per_image("image_size", *image_size, values.dim() > 2 ? values.size(0) : 1, 2);
+  if (image_size) check.image_size(*image_size, values.dim() > 2 ? values.size(0) : 1);
   precision = compute_type(boxes, values);
   result_type = coded_type(boxes, values);
 }

@@ -71,6 +71,14 @@ std::optional<int64_t> check_counts(const Checker& check, const char* name,
   return sum;
 }
 
+void check_letterbox(const Checker& check, const at::Tensor& letterbox, int64_t images) {
+  check.per_image("letterbox", letterbox, images, 3);
+  for (int64_t i = 0; letterbox.is_cpu() && i < letterbox.numel() / 3; ++i) {
+    const double scale = view_of(letterbox, 2).at<double>(i);
+    check.require(scale > 0, "letterbox", scale, "have a positive scale");
+  }
+}
+
 void add_anchors(const Checker& check, Detection& task, const OptionalTensor& anchors) {
   const Regression form = task.options.form;
   check.require(anchors.has_value() == (form >= Regression::delta), "anchors",
@@ -220,8 +228,8 @@ DetectionTensors detect(Detector engine, const at::Tensor& regression, const at:
   options.has_min_size = min_size.has_value();
   options.min_size = min_size.value_or(0);
   check.require(!std::isnan(options.min_size), "min_size", options.min_size, "be a number");
-  if (image_size) check.per_image("image_size", task.image_size = *image_size, images, 2);
-  if (letterbox) check.per_image("letterbox", task.letterbox = *letterbox, images, 3);
+  if (image_size) check.image_size(task.image_size = *image_size, images);
+  if (letterbox) check_letterbox(check, task.letterbox = *letterbox, images);
 
   options.suppress_by = checked_scope(check, "suppress_by", suppress_by);
   const auto soft = check.choice<std::optional<SoftMethod>>(
