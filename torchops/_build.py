@@ -35,6 +35,7 @@ FLAGS = [
     "-ffp-contract=off",  # A fused multiply-add would move overlaps across thresholds.
     *["-fno-math-errno", "-fno-trapping-math"],  # These change no value, and let loops vectorise.
     "-fopenmp",  # Without it, at::parallel_for is serial.
+    "-Wno-bitwise-instead-of-logical",  # The formulas use & so that they suit vectors too.
     "-DNDEBUG",
     *INCLUDES,
 ]

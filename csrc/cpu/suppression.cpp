@@ -47,15 +47,15 @@ template <typename S>
 Ranked rank_rows(const at::Tensor& scores, std::optional<double> threshold, int64_t wanted,
                  uint32_t* rows) {
   const View view = view_of(scores, 1);
-  const Line line{view, 0, view.stride[0], scores.size(0)};
-  if (!threshold && 2 * wanted >= line.length) {
-    const Buffer<S> spare(line.length);
-    DETOPS_KERNEL(order_scores)(DETOPS_KERNEL(read_line)(line, spare.data()), size_t(line.length),
-                                rows);
-    return {uint32_t(line.length), true};
+  const int64_t count = scores.size(0);
+  const Line line{view, 0, view.stride[0], count};
+  if (!threshold && 2 * wanted >= count) {
+    const Buffer<S> spare(count);
+    DETOPS_KERNEL(order_scores)(DETOPS_KERNEL(read_line)(line, spare.data()), size_t(count), rows);
+    return {uint32_t(count), true};
   }
   const S bar = threshold ? S(*threshold) : NAN;
-  Shortlist<S> shortlist(wanted, line.length);
+  Shortlist<S> shortlist(wanted, count);
   shortlist.scan(
       line, [&] { return shortlist.lowest_score(bar); },
       [&](int64_t row, S score) {
