@@ -95,3 +95,13 @@ def test_forward_mode_is_refused_rather_than_zero():
         with torch.autograd.forward_ad.dual_level():
             boxes = torch.autograd.forward_ad.make_dual(scenes.pile(2), torch.ones(2, 4))
             torchops.box_iou(boxes, boxes)
+
+
+@pytest.mark.parametrize("name", IOUS)
+def test_the_op_that_older_inductors_get(name):
+    inputs = leaves("cpu", scenes.clustered(9), scenes.clustered(7))
+    grad = torch.rand(9, 7, dtype=torch.double)
+    expected = torch.autograd.grad(getattr(torchops, name)(*inputs), inputs, grad)
+    a, b = (boxes.detach() for boxes in inputs)
+    found = torch.ops.detops._iou_gradients(f"detops::{name}", a, b, "xyxy", 1e-7, grad)
+    torch.testing.assert_close(found, expected)

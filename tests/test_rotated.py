@@ -97,6 +97,7 @@ def test_unusable_boxes_overlap_nothing(device):
     assert_identical(iou(device, boxes, boxes), expected)
 
 
+@pytest.mark.skipif(not hasattr(torch.ops.torchvision, "box_iou_rotated"), reason="old torchvision")
 @pytest.mark.parametrize("fmt", ["cxcywhr", "xywhr", "xyxyxyxy"])
 def test_formats_as_in_torchvision(device, fmt):
     a, b = torchvision.ops.box_convert(scenes.rotated(60), "cxcywhr", fmt).split([25, 35])

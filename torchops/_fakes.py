@@ -127,6 +127,11 @@ def _pairwise(boxes1: Tensor, boxes2: Tensor, *_: Any, **__: Any) -> Tensor:
     return boxes1.new_empty([*leading, boxes1.shape[-2], boxes2.shape[-2]], dtype=dtype)
 
 
+@register_fake("detops::_iou_gradients")
+def _iou_gradients(op: str, boxes1: Tensor, boxes2: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    return boxes1.new_empty(boxes1.shape), boxes2.new_empty(boxes2.shape)
+
+
 def _shuffled(input: Tensor, channels: int, height: int, width: int) -> Tensor:
     channels_last = (
         input.device.type == "cpu"

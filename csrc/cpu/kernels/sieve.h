@@ -62,7 +62,10 @@ class Sieve {
   DETOPS_INLINE void for_blocks_near(uint32_t slot, const Visit& visit) const {
     // A loop for each group's blocks would mostly mispredict, so all are listed first.
     uint32_t masks[kMostBlocks / kGroup], firsts[kMostBlocks / kGroup], count = 0;
-    const auto own = [&](int k) { return SignedBytes{} + int8_t(ends_[slot] >> 8 * k); };
+    const auto own = [&](int k) {
+      const int8_t end = int8_t(ends_[slot] >> 8 * k);
+      return SignedBytes{} + end;
+    };
     const SignedBytes left = own(0), right = own(1), top = own(2), bottom = own(3);
     uint32_t wanted = UINT32_MAX << slot / kWidth % kGroup;
     for (uint32_t group = slot / kWidth / kGroup; group < groups_; ++group, wanted = UINT32_MAX) {
