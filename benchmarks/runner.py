@@ -30,7 +30,7 @@ def run_case(op: str, case: Case, device: torch.device, seconds_each: float) -> 
         stopwatch = Stopwatch(peer.call, device)
         try:
             peer_answer = _first_answer(peer, stopwatch)
-        except Exception as error:  # noqa: BLE001 (a failing peer must not end the run)
+        except Exception as error:
             problems[peer.name] = f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"
             continue
         stopwatches[peer.name] = stopwatch

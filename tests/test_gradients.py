@@ -91,10 +91,10 @@ def test_rotated_iou_is_detached():
 
 
 def test_forward_mode_is_refused_rather_than_zero():
-    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
-        with torch.autograd.forward_ad.dual_level():
-            boxes = torch.autograd.forward_ad.make_dual(scenes.pile(2), torch.ones(2, 4))
-            torchops.box_iou(boxes, boxes)
+    refused = pytest.raises(NotImplementedError, match="no forward-mode derivative")
+    with refused, torch.autograd.forward_ad.dual_level():
+        boxes = torch.autograd.forward_ad.make_dual(scenes.pile(2), torch.ones(2, 4))
+        torchops.box_iou(boxes, boxes)
 
 
 @pytest.mark.parametrize("name", IOUS)

@@ -47,7 +47,7 @@ def start_import(tmp_path):
     shutil.copytree(ROOT / "torchops", package, ignore=shutil.ignore_patterns("lib"))
     shutil.copytree(ROOT / "csrc", package / "csrc")
     (package / "lib" / "torch-2.0.0+cpu").mkdir(parents=True)
-    script = "import torch, torchops; print(torchops.nms(torch.tensor([[0, 0, 1, 1]]), torch.ones(1), 0.5))"
+    script = "import torch, torchops; print(torchops.nms(torch.ones(1, 4), torch.ones(1), 0.5))"
 
     def start(compiler):
         settings = {

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 import torchops  # noqa: F401
-
 from tests.support.workspace import python
 
 # ATen's names and ours, narrowest first.

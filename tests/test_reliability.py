@@ -80,7 +80,8 @@ print(growth(call))
 @pytest.mark.heap
 def test_a_huge_call_leaves_no_scratch_behind():
     script = """
-inputs = {stage: (scenes.clustered(n), torch.rand(n), torch.randint(2, [n])) for stage, n in [(1, 9000), (2, 2 * 10**6)]}
+sizes = {1: 9000, 2: 2 * 10**6}
+inputs = {k: (scenes.clustered(n), torch.rand(n), torch.randint(2, [n])) for k, n in sizes.items()}
 print(growth(lambda stage: torchops.batched_nms(*inputs[stage], 0.5)))
 """
     # A thread that had no work in the first call may yet take its fixed 16 MiB block.

@@ -8,6 +8,7 @@ from benchmarks.suites import (
     batched_nms,
     box_coding,
     box_iou,
+    compat_mmcv,
     interfaces,
     layers,
     multiclass_nms,
@@ -17,6 +18,7 @@ from benchmarks.suites import (
     shuffle,
     soft_nms,
     torchvision_models,
+    training,
 )
 
 SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
@@ -33,6 +35,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Case]]] = {
     **{op: partial(box_iou.cases, op) for op in box_iou.OPS},
     **{op: partial(shuffle.cases, op) for op in shuffle.OPS},
     "interfaces": interfaces.cases,
+    "compat_mmcv": compat_mmcv.cases,
+    "training": training.cases,
     "layers": layers.cases,
     "torchvision_models": torchvision_models.cases,
 }

@@ -49,9 +49,9 @@ def _nms_match_trial(workload: Workload) -> Trial:
 
 def _nms_v4_trial(workload: Workload) -> Trial:
     boxes, scores = workload.load()
-    thresholds = [torch.tensor(value, device=boxes.device) for value in (IOU_THRESHOLD, -1.0)]
+    iou, lowest = (torch.tensor(value, device=boxes.device) for value in (IOU_THRESHOLD, -1.0))
     return Trial(
-        Contender("torchops", partial(torchops.nms_v4, boxes, scores, len(boxes), *thresholds)),
+        Contender("torchops", partial(torchops.nms_v4, boxes, scores, len(boxes), iou, lowest)),
         [Contender(NMS, partial(torchops.nms, boxes, scores, IOU_THRESHOLD), same_job=False)],
         verify=lambda answer: check_nms(answer[0][: int(answer[1])], boxes, scores, IOU_THRESHOLD),
         compare=same_selection,

@@ -1,4 +1,4 @@
-"""Tests on a device named "npu". Claiming PrivateUse1 is for good, so they get their own process."""
+"""Tests on a device named "npu". PrivateUse1 is claimed for good, so they get a process."""
 
 import math
 import types
@@ -77,7 +77,7 @@ def test_sizes_may_stay_on_the_cpu():
 def test_refusals():
     boxes, scores = scenes.clustered(5), torch.rand(5)
     with pytest.raises(
-        RuntimeError, match="nms_v4: boxes must be float16 or float32 .* got Double"
+        RuntimeError, match=r"nms_v4: boxes must be float16 or float32 .* got Double"
     ):
         moved(torchops.nms_v4, boxes.double(), scores, 3, 0.5, 0.0)
     with pytest.raises(

@@ -14,7 +14,7 @@ from torchops.detection import Detections, to_dicts
 
 
 def _by_cell(maps: list[Tensor]) -> Tensor:
-    """Each level's `[B, channels, H, W]` as one `[B, cells, channels]`, with no transposing copy."""
+    """Each level's `[B, channels, H, W]` as one `[B, cells, channels]`, without moving channels."""
     return torch.cat([level.flatten(2) for level in maps], 2).transpose(1, 2)
 
 
