@@ -105,3 +105,9 @@ def test_the_op_that_older_inductors_get(name):
     a, b = (boxes.detach() for boxes in inputs)
     found = torch.ops.detops._iou_gradients(f"detops::{name}", a, b, "xyxy", 1e-7, grad)
     torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("leading, sizes", [((), SIZES[0]), ((), SIZES[:1]), ((2, 3), SIZES)])
+def test_clipping_with_leading_dimensions(leading, sizes):
+    inputs = leaves("cpu", scenes.pile(3) / 4 + 30, torch.randn(*leading, 3, 4))
+    check(lambda a, b: torchops.decode_boxes(a, b, image_size=sizes), inputs)

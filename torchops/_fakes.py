@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
-from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.library import get_ctx, register_fake
 
 from torchops import _library  # noqa: F401  (defines the ops)
@@ -133,6 +132,9 @@ def _iou_gradients(op: str, boxes1: Tensor, boxes2: Tensor, *_: Any) -> tuple[Te
 
 
 def _shuffled(input: Tensor, channels: int, height: int, width: int) -> Tensor:
+    # At the top of the file, this would make every import of torchops load SymPy.
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+
     channels_last = (
         input.device.type == "cpu"
         and not guard_or_false(input.numel() == 0)

@@ -1,6 +1,6 @@
 """mmcv's interface, beside the same `dets, inds` put together from torchvision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -9,25 +9,24 @@ from torch import Tensor
 
 from benchmarks.case import Case, Contender, Settings, Target, Trial
 from benchmarks.checks.compare import same_selection
-from benchmarks.workloads.pictures import Workload, boxes_over, pairs_over
+from benchmarks.workloads.pictures import boxes_over, pairs_over
 from torchops.compat import mmcv
 
 IOU_THRESHOLD = 0.5
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    for name, workload in [
-        ("nms", boxes_over(settings, "objects", 1, 0.25)),
-        ("nms", boxes_over(settings, "crowd", 0, 0.25)),
-        ("batched_nms", pairs_over(settings, 0, 0.05)),
+    few, many = boxes_over(settings, "objects", 1, 0.25), boxes_over(settings, "crowd", 0, 0.25)
+    for name, inputs, load in [
+        ("nms", few.name, few.load),
+        ("nms", many.name, many.load),
+        ("batched_nms", "pairs (objects > 0.05)", partial(pairs_over, settings, 0, 0.05)),
     ]:
-        yield Case(
-            f"{name}, {workload.name}", partial(_trial, name, workload), Target(1), effort=0.5
-        )
+        yield Case(f"{name}, {inputs}", partial(_trial, name, load), Target(1), effort=0.5)
 
 
-def _trial(name: str, workload: Workload) -> Trial:
-    tensors = workload.load()
+def _trial(name: str, load: Callable[[], tuple[Tensor, ...]]) -> Trial:
+    tensors = load()
     boxes, scores = tensors[:2]
     option = IOU_THRESHOLD if name == "nms" else {"type": "nms", "iou_threshold": IOU_THRESHOLD}
 

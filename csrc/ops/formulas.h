@@ -1,7 +1,6 @@
 // The differentiable ops, as their formulas from core/ run on whole tensors.
 #pragma once
 
-#include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 
 #include "ops/coding.h"
@@ -13,31 +12,35 @@ namespace detops::formulas {
 using at::Tensor;
 using Arguments = std::vector<c10::IValue>;  // In the order of the op's schema.
 
-// [..., 4K] as two of [..., K, 2].
+// [..., N, 4K] as four of [..., N, K].
 template <typename T>
-AxisPair<Whole<T>> axis_pairs(const Tensor& boxes) {
-  const auto halves =
-      boxes.to(kScalarType<T>).unflatten_symint(-1, {boxes.sym_size(-1) / 4, 2, 2}).unbind(-2);
-  return {{halves[0]}, {halves[1]}};
+std::vector<Tensor> fields_of(const Tensor& boxes) {
+  return boxes.to(kScalarType<T>).unflatten_symint(-1, {boxes.sym_size(-1) / 4, 4}).unbind(-1);
 }
 
+// An axis at a time, since ATen is slow along a last dimension of 2.
 template <typename T>
 Tensor coded(const Arguments& arguments, const Coding& coding, bool encode,
              const OptionalTensor& image_size) {
   using V = Whole<T>;
   const Tensor& values = arguments[1].toTensor();
-  const AxisPair<V> anchor = axis_pairs<T>(arguments[0].toTensor()), given = axis_pairs<T>(values);
-  const AxisCoder<V> coder(coding, [&](double x, double y) {
-    return V{at::stack({constant(given.first, x).tensor, constant(given.first, y).tensor})};
-  });
-  AxisPair<V> result = encode ? coder.encode(anchor, given) : coder.decode(anchor, given);
-  if (image_size) {
-    Tensor size = image_size->detach().to(values.device(), kScalarType<T>).flip(-1);
-    while (size.dim() <= values.dim()) size = size.unsqueeze(-2);
-    const V limit = coder.limit({size});
-    result = {coder.fit(result.first, limit), coder.fit(result.second, limit)};
+  const auto anchors = fields_of<T>(arguments[0].toTensor());
+  auto fields = fields_of<T>(values);
+  for (const int axis : {0, 1}) {
+    const AxisPair<V> anchor{{anchors[axis]}, {anchors[axis + 2]}},
+        given{{fields[axis]}, {fields[axis + 2]}};
+    const AxisCoder<V> coder(
+        coding, [&](double x, double y) { return constant(given.first, axis == 0 ? x : y); });
+    AxisPair<V> result = encode ? coder.encode(anchor, given) : coder.decode(anchor, given);
+    if (image_size) {
+      Tensor size = image_size->detach().select(-1, 1 - axis).to(values.device(), kScalarType<T>);
+      while (size.dim() < values.dim()) size = size.unsqueeze(-1);
+      const V limit = coder.limit({size});
+      result = {coder.fit(result.first, limit), coder.fit(result.second, limit)};
+    }
+    fields[axis] = result.first.tensor, fields[axis + 2] = result.second.tensor;
   }
-  return at::cat({result.first.tensor, result.second.tensor}, -1).flatten(-2);
+  return at::stack(fields, -1).flatten(-2);
 }
 
 inline Coding coding_of(const c10::IValue& weights, double bbox_xform_clip) {
