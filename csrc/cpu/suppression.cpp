@@ -49,12 +49,27 @@ Ranked rank_rows(const at::Tensor& scores, std::optional<double> threshold, int6
   const View view = view_of(scores, 1);
   const int64_t count = scores.size(0);
   const Line line{view, 0, view.stride[0], count};
-  if (!threshold && 2 * wanted >= count) {
-    const Buffer<S> spare(count);
-    DETOPS_KERNEL(order_scores)(DETOPS_KERNEL(read_line)(line, spare.data()), size_t(count), rows);
-    return {uint32_t(count), true};
-  }
   const S bar = threshold ? S(*threshold) : NAN;
+  if (2 * wanted >= count) {  // A shortlist would leave out too few to pay.
+    const Buffer<S> spare(count);
+    const S* values = DETOPS_KERNEL(read_line)(line, spare.data());
+    if (!threshold) {
+      DETOPS_KERNEL(order_scores)(values, size_t(count), rows);
+      return {uint32_t(count), true};
+    }
+    const Buffer<uint32_t> found(count + 8);
+    uint32_t passed = 0;
+    for (uint32_t i = 0,
+                  size = DETOPS_KERNEL(find_at_least)(values, uint32_t(count), bar, found.data());
+         i < size; ++i) {
+      const uint32_t row = found[passed] = found[i];
+      const S score = spare[passed] = values[row];
+      passed += score > bar;
+    }
+    DETOPS_KERNEL(order_scores)(spare.data(), size_t(passed), rows);
+    for (uint32_t i = 0; i < passed; ++i) rows[i] = found[rows[i]];
+    return {passed, true};
+  }
   Shortlist<S> shortlist(wanted, count);
   shortlist.scan(
       line, [&] { return shortlist.lowest_score(bar); },

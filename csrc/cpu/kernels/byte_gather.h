@@ -65,12 +65,15 @@ class ByteGather {
   template <int kLoads>
   static void run(const Store& store, const char* from, int64_t from_step, char* __restrict to,
                   int64_t to_step, int64_t tiles) {
+    int64_t starts[kLoads];  // Copies, which the stores cannot alias, stay in registers.
+    Bytes picks[kLoads];
+    unrolled<kLoads>([&](size_t i) { starts[i] = store.starts[i], picks[i] = store.picks[i]; });
     const int64_t from_ahead = tiles * from_step + store.starts[0], to_ahead = tiles * to_step;
     const auto gather = [&](const char* source, char* target) __attribute__((always_inline)) {
       __builtin_prefetch(source + from_ahead), __builtin_prefetch(target + to_ahead, 1);
       Bytes result = {};
       for (int i = 0; i < kLoads; ++i)
-        result |= look_up(load_tiles<Bytes>(source + store.starts[i], from_step), store.picks[i]);
+        result |= look_up(load_tiles<Bytes>(source + starts[i], from_step), picks[i]);
       store_tiles(target, to_step, result);
     };
     const int64_t last = tiles - kMostTiles;
