@@ -34,7 +34,14 @@ def check(device, name, input, factor):
     "layout", [torch.contiguous_format, torch.channels_last], ids=["planar", "last"]
 )
 def test_as_torch(device, dtype, factor, layout):
-    for channels, height, width in [(1, 3, 1), (2, 2, 15), (3, 17, 35), (3, 2, 7), (16, 1, 2), (21, 2, 3)]:
+    for channels, height, width in [
+        (1, 3, 1),
+        (2, 2, 15),
+        (3, 17, 35),
+        (3, 2, 7),
+        (16, 1, 2),
+        (21, 2, 3),
+    ]:
         deep = noise(2, channels * factor**2, height, width, dtype=dtype).to(memory_format=layout)
         wide = check(device, "pixel_shuffle", deep, factor)
         check(device, "pixel_unshuffle", wide.contiguous(memory_format=layout), factor)

@@ -17,12 +17,13 @@ IOU_THRESHOLD = 0.5
 
 def cases(settings: Settings) -> Iterator[Case]:
     few, many = boxes_over(settings, "objects", 1, 0.25), boxes_over(settings, "crowd", 0, 0.25)
-    for name, inputs, load in [
-        ("nms", few.name, few.load),
-        ("nms", many.name, many.load),
-        ("batched_nms", "pairs (objects > 0.05)", partial(pairs_over, settings, 0, 0.05)),
+    pairs = partial(pairs_over, settings, 0, 0.05)
+    for name, build in [
+        (f"nms, {few.name}", partial(_trial, "nms", few.load)),
+        (f"nms, {many.name}", partial(_trial, "nms", many.load)),
+        ("batched_nms, pairs (objects > 0.05)", partial(_trial, "batched_nms", pairs)),
     ]:
-        yield Case(f"{name}, {inputs}", partial(_trial, name, load), Target(1), effort=0.5)
+        yield Case(name, build, Target(1), effort=0.5)
 
 
 def _trial(name: str, load: Callable[[], tuple[Tensor, ...]]) -> Trial:

@@ -1,5 +1,5 @@
-// Box coding. Both axes follow the same formulas, so these work on one axis, or on vectors and
-// tensors in which x and y alternate.
+// Box coding. Both axes follow the same formulas, so these work on one axis, or on vectors in
+// which x and y alternate.
 #pragma once
 
 #include "core/overlap.h"
