@@ -1,11 +1,10 @@
-// Finds the blocks that may hold a match for a box by looking at every one, but cheaply.
+// Finds the blocks that may hold a match for a box by looking at every box, at one bit each.
 //
-// Each box becomes four bytes: the ends of its reach on a 255-step grid over the scene. Matches
-// need these to intersect. The bytes are stored so that one vector holds the same lane of many
-// blocks.
+// The ends of each box's reach are rounded to a coarse grid over the scene, and matches need these
+// to intersect. For each side and grid line, a row of bits says which boxes reach that far. So the
+// boxes near one are the intersection of four rows.
 #pragma once
 
-#include "cpu/kernels/interleave.h"
 #include "cpu/kernels/reach.h"
 
 namespace detops::cpu {
@@ -14,17 +13,57 @@ inline namespace CPU_CAPABILITY {
 template <typename T>
 class Sieve {
   using V = Vec<T>;
-  static constexpr uint32_t kWidth = kLanes<T>;
+  using Bits = Bytes;  // A LaneSet for each block of a group.
+  static constexpr uint32_t kWidth = kLanes<T>, kBitsPerBlock = 8 * sizeof(LaneSet<T>);
 
  public:
-  static constexpr uint32_t kGroup = sizeof(SignedBytes);  // Blocks per vector.
-  static constexpr uint32_t kMostBlocks = 1024;
+  static constexpr uint32_t kGroup = kVectorBytes / sizeof(LaneSet<T>);  // Blocks per vector.
+  static constexpr uint32_t kMostBlocks = 16384 / kBitsPerBlock;
 
   Sieve(const Blocks<T>& blocks, const Reach<T>& reach)
       : groups_(divide_up(blocks.size(), kGroup)),
-        ends_(groups_ * kGroup * kWidth),
-        rows_(groups_ * kRows) {
-    const uint32_t size = blocks.size();
+        per_side_(groups_ * kGroup * kBitsPerBlock),
+        steps_(4 * per_side_),
+        rows_(4 * kSteps * groups_) {
+    find_steps(blocks, reach);
+    for (uint32_t group = 0; group < groups_; ++group) fill_group(group);
+  }
+
+  // Calls `emit(first_block, bits)` with a bit for each block of a group in which a box that is
+  // alive may match the one in `slot`. Groups before that of `first_block` are left out.
+  template <typename Emit>
+  DETOPS_INLINE void for_groups_near(uint32_t slot, uint32_t first_block, const LaneSet<T>* alive,
+                                     const Emit& emit) const {
+    const uint8_t* steps = steps_ + slot / kWidth * kBitsPerBlock + slot % kWidth;
+    const auto reaching = [&](uint32_t side) {
+      return row(side, kSteps - 1 - steps[(side ^ 1) * per_side_]);
+    };
+    const Bits *left = reaching(0), *right = reaching(1), *top = reaching(2), *bottom = reaching(3);
+    for (uint32_t i = first_block / kGroup, end = groups_; i < end; ++i) {
+      Bits near;
+      std::memcpy(&near, alive + i * kGroup, sizeof(near));
+      emit(i * kGroup, nonzero_sets<T>(near & left[i] & right[i] & top[i] & bottom[i]));
+    }
+  }
+
+ private:
+  static constexpr uint32_t kStepBits = 6, kSteps = 1 << kStepBits;
+
+  // The boxes whose reach ends within `step` steps of that side of the scene.
+  Bits* row(uint32_t side, uint32_t step) const { return rows_ + (side * kSteps + step) * groups_; }
+
+  // Any rising function will do.
+  struct Axis {
+    Axis(const V& lows, const V& highs)
+        : origin(-greatest(lows.neg())),
+          scale(at_most(at_least(kSmallestNormal<T>, kSteps / (greatest(highs) - origin)),
+                        kLargest<T>)) {}
+    DETOPS_INLINE V steps(const V& position) const { return (position - V(origin)) * V(scale); }
+    const T origin, scale;
+  };
+
+  void find_steps(const Blocks<T>& blocks, const Reach<T>& reach) {
+    const uint32_t size = blocks.size(), last = kSteps - 1, per_side = per_side_;
     V left(kLargest<T>), top = left, right = left.neg(), bottom = right;
     for (uint32_t i = 0; i < size; ++i) {
       const Measured<V> box = blocks[i];
@@ -32,73 +71,71 @@ class Sieve {
       right = greater(right, box.x2), bottom = greater(bottom, box.y2);
     }
     const Axis x(left, right), y(top, bottom);
+    const Buffer<uint32_t> packed(per_side);
+    std::fill_n(packed.data(), per_side, 0);
     for (uint32_t i = 0; i < size; ++i) {
       const auto shape = reach.shape_of(blocks[i]);
       const V dx = reach.radius(shape.cx, shape.width), dy = reach.radius(shape.cy, shape.height);
       T ends[4][kWidth];
       x.steps(shape.cx - dx).store(ends[0]), x.steps(shape.cx + dx).store(ends[1]);
       y.steps(shape.cy - dy).store(ends[2]), y.steps(shape.cy + dy).store(ends[3]);
-      uint32_t* packed = ends_ + i * kWidth;
+      uint32_t* out = packed + i * kBitsPerBlock;
 #pragma omp simd
       for (uint32_t lane = 0; lane < kWidth; ++lane) {
         const auto byte = [&](int k) {
-          return uint32_t(int32_t(at_most(at_least(T(0), ends[k][lane]), T(254)))) << 8 * k;
+          return uint32_t(int32_t(at_most(at_least(T(0), ends[k][lane]), T(last)))) << 8 * k;
         };
-        packed[lane] = (byte(0) | byte(1) | byte(2) | byte(3)) ^ 0x80808080;  // As signed bytes.
+        // Right and bottom count from the far side.
+        out[lane] = (byte(0) | byte(1) | byte(2) | byte(3)) ^ last * 0x01000100;
       }
     }
-    std::fill(ends_ + size * kWidth, ends_ + groups_ * kGroup * kWidth,
-              0x7F7F7F7F);  // Off the grid.
-    for (uint32_t group = 0; group < groups_; ++group) {
-      uint8_t* rows = reinterpret_cast<uint8_t*>(rows_ + group * kRows);
-      interleave<uint8_t, kRows, false, kMostTiles>(
-          reinterpret_cast<uint8_t*>(ends_ + group * kGroup * kWidth),
-          [=](size_t row) { return rows + row * kGroup; }, kGroup);
+    uint8_t* __restrict steps = steps_;
+    const uint32_t* __restrict in = packed;
+    for (uint32_t k = 0; k < 4; ++k, steps += per_side) {
+      for (uint32_t i = 0; i < per_side; ++i) steps[i] = uint8_t(in[i] >> 8 * k);
     }
   }
 
-  // Calls `visit(block)` for the blocks from that of `slot` on that may hold a match for it.
-  template <typename Visit>
-  DETOPS_INLINE void for_blocks_near(uint32_t slot, const Visit& visit) const {
-    // A loop for each group's blocks would mostly mispredict, so all are listed first.
-    uint32_t masks[kMostBlocks / kGroup], firsts[kMostBlocks / kGroup], count = 0;
-    const auto own = [&](int k) {
-      const int8_t end = int8_t(ends_[slot] >> 8 * k);
-      return SignedBytes{} + end;
-    };
-    const SignedBytes left = own(0), right = own(1), top = own(2), bottom = own(3);
-    uint32_t wanted = UINT32_MAX << slot / kWidth % kGroup;
-    for (uint32_t group = slot / kWidth / kGroup; group < groups_; ++group, wanted = UINT32_MAX) {
-      const SignedBytes* row = rows_ + group * kRows;
-      SignedBytes apart = ~SignedBytes{};
-#pragma GCC unroll 8
-      for (uint32_t lane = 0; lane < kWidth; ++lane, row += 4) {
-        apart &= (row[0] > right) | (left > row[1]) | (row[2] > bottom) | (top > row[3]);
-      }
-      masks[count] = byte_bits(~apart) & wanted, firsts[count] = group * kGroup;
-      count += masks[count] != 0;
-    }
-    uint32_t near[kMostBlocks + 8], *end = near;
-    for (uint32_t i = 0; i < count; ++i) end = append_set_bits<kGroup>(end, masks[i], firsts[i]);
-    for (const uint32_t* block = near; block < end; ++block) visit(*block);
+  // From three bits of some numbers, lowest first, which of them are at most 0, 1, and so on to 7.
+  static DETOPS_INLINE void compare(const Bits* bits, Bits (&at_most)[8]) {
+    unrolled<8>([&](size_t limit) {
+      Bits within = ~Bits{};
+      for (int k = 0; k < 3; ++k) within = limit >> k & 1 ? within | ~bits[k] : within & ~bits[k];
+      at_most[limit] = within;
+    });
   }
 
- private:
-  static constexpr uint32_t kRows = 4 * kWidth;
+  void fill_rows(uint32_t side, uint32_t group, const Bits* bits) {
+    Bits low[8], high[8], below{}, *out = row(side, 0) + group;
+    compare(bits, low), compare(bits + 3, high);
+    const size_t stride = groups_;
+    for (const Bits& eighth : high) {
+      for (const Bits& within : low) *out = below | (eighth & within), out += stride;
+      below = eighth;
+    }
+  }
 
-  // Any rising function will do.
-  struct Axis {
-    Axis(const V& lows, const V& highs)
-        : origin(-greatest(lows.neg())),
-          scale(at_most(at_least(kSmallestNormal<T>, 255 / (greatest(highs) - origin)),
-                        kLargest<T>)) {}
-    DETOPS_INLINE V steps(const V& position) const { return (position - V(origin)) * V(scale); }
-    const T origin, scale;
-  };
+  // Comparing the steps bit by bit takes one operation for a whole vector of boxes.
+  void fill_group(uint32_t group) {
+    Bits bits[4][kStepBits];
+    for (uint32_t side = 0; side < 4; ++side) {
+      const uint8_t* steps = steps_ + side * per_side_ + group * 8 * kVectorBytes;
+      for (uint32_t i = 0; i < 8; ++i) {
+        Lanes<uint16_t, kVectorBytes / 2> some;
+        std::memcpy(&some, steps + i * kVectorBytes, kVectorBytes);
+        for (uint32_t k = 0; k < kStepBits; ++k) {
+          const uint64_t set = byte_signs(Bytes(some << (7 - k)));
+          std::memcpy(reinterpret_cast<char*>(&bits[side][k]) + i * kVectorBytes / 8, &set,
+                      kVectorBytes / 8);
+        }
+      }
+    }
+    for (uint32_t side = 0; side < 4; ++side) fill_rows(side, group, bits[side]);
+  }
 
-  const uint32_t groups_;
-  const Buffer<uint32_t> ends_;  // By slot: left, right, top and bottom, from the lowest byte up.
-  const Buffer<SignedBytes> rows_;
+  const uint32_t groups_, per_side_;
+  const Buffer<uint8_t> steps_;  // From the left, right, top and bottom to each box's reach.
+  const Buffer<Bits> rows_;
 };
 
 }  // namespace CPU_CAPABILITY

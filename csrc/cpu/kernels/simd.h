@@ -52,7 +52,12 @@ inline constexpr uint32_t kLanes = Vec<T>::size();
 // Bit i is set where lane i of a comparison holds.
 template <typename T>
 DETOPS_INLINE uint32_t lane_bits(const Vec<T>& mask) {
-#if defined(CPU_CAPABILITY_AVX2)
+#if defined(CPU_CAPABILITY_AVX512)
+  if constexpr (sizeof(T) == 4)
+    return _mm512_movepi32_mask(_mm512_castps_si512(mask));
+  else
+    return _mm512_movepi64_mask(_mm512_castpd_si512(mask));
+#elif defined(CPU_CAPABILITY_AVX2)
   if constexpr (sizeof(T) == 4)
     return _mm256_movemask_ps(mask);
   else
@@ -62,9 +67,32 @@ DETOPS_INLINE uint32_t lane_bits(const Vec<T>& mask) {
 #endif
 }
 
-// Writes first + i for each set bit i of the low kBits. Up to 8 entries after them are overwritten.
+// lane_bits(a > b). at::vec would turn AVX-512's bits into a vector first.
+template <typename T>
+DETOPS_INLINE uint32_t lanes_above(const Vec<T>& a, const Vec<T>& b) {
+#if defined(CPU_CAPABILITY_AVX512)
+  if constexpr (sizeof(T) == 4)
+    return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
+  else
+    return _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ);
+#else
+  return lane_bits(a > b);
+#endif
+}
+
+// Holds a bit for each lane.
+template <typename T>
+using LaneSet = std::conditional_t<(kLanes<T> > 8), uint16_t, uint8_t>;
+
+// Writes first + i for each set bit i of the low kBits. `out` needs room for kBits + 8 entries.
 template <uint32_t kBits>
 DETOPS_INLINE uint32_t* append_set_bits(uint32_t* out, uint32_t bits, uint32_t first) {
+#if defined(CPU_CAPABILITY_AVX512)
+  static_assert(kBits == 8 || kBits == 16);
+  const Vec<int32_t> positions = Vec<int32_t>::arange(0, 1) + Vec<int32_t>(first);
+  _mm512_storeu_si512(out, _mm512_mask_compress_epi32(positions, bits, positions));
+  out += std::popcount(bits);
+#else
   static constexpr auto kPositions = [] {
     std::array<std::array<uint32_t, 8>, 256> table{};
     for (uint32_t byte = 0; byte < 256; ++byte) {
@@ -83,6 +111,7 @@ DETOPS_INLINE uint32_t* append_set_bits(uint32_t* out, uint32_t bits, uint32_t f
     }
     out += std::popcount(byte);
   }
+#endif
   return out;
 }
 
@@ -105,13 +134,13 @@ inline constexpr size_t kVectorBytes = 32;
 inline constexpr size_t kVectorBytes = 16;
 #endif
 
-using SignedBytes = Lanes<int8_t, std::min<size_t>(kVectorBytes, 32)>;
+using Bytes = Lanes<int8_t, kVectorBytes>;
 
 // Bytes for kernels that work on one or two 16-byte tiles side by side.
 template <size_t kTiles, typename T = uint8_t>
 using Tiles = Lanes<T, 16 * kTiles / sizeof(T)>;
 
-inline constexpr size_t kMostTiles = sizeof(SignedBytes) / 16;
+inline constexpr size_t kMostTiles = std::min<size_t>(kVectorBytes / 16, 2);
 
 // The second tile is `step` bytes after the first.
 template <typename Native>
@@ -140,16 +169,30 @@ DETOPS_INLINE void store_tiles(void* to, [[maybe_unused]] int64_t step, const Na
   std::memcpy(to, &tiles, sizeof(tiles));
 }
 
-// As lane_bits.
-DETOPS_INLINE uint32_t byte_bits(const SignedBytes& mask) {
-#if defined(__AVX2__)
-  return _mm256_movemask_epi8(__m256i(mask));
+// The top bit of each byte.
+DETOPS_INLINE uint64_t byte_signs(const Bytes& mask) {
+#if defined(__AVX512BW__)
+  return _mm512_movepi8_mask(__m512i(mask));
+#elif defined(__AVX2__)
+  return uint32_t(_mm256_movemask_epi8(__m256i(mask)));
 #elif defined(__SSE2__)
   return _mm_movemask_epi8(__m128i(mask));
 #else
   // The product gathers the top bits of eight bytes in its own top byte.
   const auto halves = (Lanes<uint64_t, 2>(mask) & 0x8080808080808080) * 0x0002040810204081 >> 56;
   return uint32_t(halves[0] | halves[1] << 8);
+#endif
+}
+
+// A bit for each LaneSet in a vector of them.
+template <typename T>
+DETOPS_INLINE uint64_t nonzero_sets(const Bytes& sets) {
+#if defined(CPU_CAPABILITY_AVX512)
+  const __m512i bits = __m512i(sets);
+  return sizeof(T) == 4 ? _mm512_test_epi16_mask(bits, bits) : _mm512_test_epi8_mask(bits, bits);
+#else
+  static_assert(sizeof(LaneSet<T>) == 1);
+  return byte_signs(sets != 0);
 #endif
 }
 

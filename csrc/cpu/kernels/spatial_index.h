@@ -59,8 +59,8 @@ class SpatialIndex {
     for (uint32_t i = 0; i < count; ++i) cell_of[i] = next[std::min(cell_of[i], cells)]++;
   }
 
-  // Calls `emit(lane, first_block, block_count)` for the runs of blocks near each of the first
-  // `lanes` boxes, lane after lane. Runs may be empty, and may overlap.
+  // Calls `emit(lane, first_block, block_count)` for the runs of blocks near each of the boxes
+  // whose bit is set in `lanes`, lane after lane. Runs may be empty, and may overlap.
   //
   // Loops of a few turns each would mostly mispredict. So each step writes a flat list for the
   // next.
@@ -74,7 +74,8 @@ class SpatialIndex {
 
     uint16_t visits[kLevels * kWidth];
     uint32_t visit_count = 0;
-    for (uint32_t lane = 0; lane < lanes; ++lane) {
+    for (; lanes; lanes &= lanes - 1) {
+      const uint32_t lane = std::countr_zero(lanes);
       for (uint32_t i = 0; i < levels; ++i) {
         visits[visit_count] = uint16_t(i * kWidth + lane);
         visit_count += regions[i].comparable >> lane & 1;
