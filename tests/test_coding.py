@@ -39,6 +39,16 @@ def test_growth_is_accurate_over_the_whole_range(device):
     torch.testing.assert_close(reach.double(), growth.double().exp() / 2, rtol=2**-22, atol=2**-148)
 
 
+def test_encoded_growth_is_accurate_over_the_whole_range(device):
+    sizes = torch.cat([torch.linspace(-103, 88, 40_000), torch.randn(40_000) / 4]).exp()
+    sizes = scenes.spoiled(sizes, 0.01).view(-1, 2)
+    boxes = torch.tensor([0.0, 0, 1, 1]).expand(len(sizes), 4)
+    targets = torch.cat([torch.zeros_like(sizes), sizes], dim=1)
+    growth = on(device, torchops.encode_boxes, boxes, targets)[:, 2:]
+    expected = sizes.double().log()
+    torch.testing.assert_close(growth.double(), expected, rtol=2**-22, atol=0, equal_nan=True)
+
+
 def test_awkward_values_as_in_eager_code(device):
     boxes, deltas = scenes.spoiled(scenes.clustered(500), 0.02), scenes.spoiled(torch.randn(500, 8))
     expected = reference.decode(boxes, deltas)
@@ -124,3 +134,10 @@ def test_quantized_halves_round_away_from_zero(device):
     deltas = torch.tensor([[1, 1, 0, 0]], dtype=torch.uint8)  # Gives 0.5, 1.5, 1.5 and 2.5.
     result = on(device, torchops.bbox_transform_quantized, boxes, deltas, 1.0, 0, 0.5, 0, (9, 9))
     assert result.tolist() == [[1, 2, 2, 3]]
+
+
+def test_quantized_just_under_a_half_rounds_down(device):
+    boxes, deltas = torch.zeros(1, 4, dtype=torch.uint16), torch.zeros(1, 4, dtype=torch.uint8)
+    scale = 0.5 - 2**-25  # The box comes out as 0, 0, 1 and 1 times this.
+    arguments = boxes, deltas, 1.0, 0, 1.0, 0, (9, 9), scale, True
+    assert on(device, torchops.bbox_transform_quantized, *arguments).tolist() == [[0, 0, 0, 0]]

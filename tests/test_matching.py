@@ -22,6 +22,18 @@ def test_match_shapes(device, shape, threshold):
     check_match(device, shape(800), scenes.spoiled(scenes.tied_scores(800)), threshold)
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("shape", scenes.SHAPES)
+@pytest.mark.parametrize("threshold", [0.25, 0.9])
+def test_match_shapes_in_the_index(device, shape, threshold):
+    boxes, scores = shape(1200), torch.rand(1200)
+    expected_keep, expected_group = reference.nms_match(boxes, scores, threshold)
+    *inputs, extra = scenes.padded(boxes, scores)
+    keep, group = on(device, torchops.nms_match, *inputs, threshold)
+    assert keep.tolist() == expected_keep + extra
+    assert group.tolist() == expected_group + list(range(len(expected_keep), len(keep)))
+
+
 @pytest.mark.parametrize("n", [0, 1, 2, 33, 300, 2500])
 @pytest.mark.parametrize("metric", ["iou", "ios"])
 @pytest.mark.parametrize("threshold", [0, 0.5])

@@ -72,6 +72,30 @@ def test_float64(device, shape):
     check(device, shape(700).double(), torch.rand(700).double(), 0.4)
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("n", [16_384, 16_500])
+@pytest.mark.parametrize("shape, threshold", [(scenes.pile, 0.85), (scenes.nested, 0.9)])
+def test_many_boxes_that_all_overlap(device, n, shape, threshold):
+    check(device, shape(n), torch.rand(n), threshold)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("shape", scenes.SHAPES)
+@pytest.mark.parametrize("dtype", [torch.float, torch.double])
+@pytest.mark.parametrize(
+    "threshold, offset, metric",
+    [(0, 0, "iou"), (0.5, 0, "iou"), (0.9, 0, "iou"), (0.25, 1, "iou"), (0.5, 0, "ios")],
+)
+def test_shapes_in_the_index(device, shape, dtype, threshold, offset, metric):
+    boxes, scores = shape(1200).to(dtype), torch.rand(1200)
+    expected = reference.nms(boxes, scores, threshold, offset=offset, metric=metric)
+    *inputs, extra = scenes.padded(boxes, scores)
+    if offset:  # It would give the empty boxes an area.
+        inputs[0][extra, :2] = 1
+    keep = on(device, torchops.nms, *inputs, threshold, offset=offset, metric=metric)
+    assert keep.tolist() == expected + extra
+
+
 @pytest.mark.parametrize("cap", [0, 1, 5, 100, 2**62])
 @pytest.mark.parametrize("score_threshold", [None, 0.5, -math.inf, math.nan])
 @pytest.mark.parametrize("shape", [scenes.clustered, scenes.pile])

@@ -76,6 +76,15 @@ def test_nms_agrees_with_pairwise_iou(device, threshold, cap):
         assert keep.tolist() == expected[:cap]
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("threshold", [0, 0.5])
+def test_the_index_changes_no_answer(device, threshold):
+    boxes, scores = scenes.rotated(1200), torch.rand(1200)
+    expected = on(device, torchops.nms_rotated, boxes, scores, threshold).tolist()
+    *inputs, extra = scenes.padded(boxes, scores)
+    assert on(device, torchops.nms_rotated, *inputs, threshold).tolist() == expected + extra
+
+
 @pytest.mark.parametrize("threshold", [0, 0.25, 1 / 3, 0.5])
 def test_right_angles_are_as_exact_as_upright_boxes(device, threshold):
     boxes, scores, turns = scenes.grid(500), torch.rand(500), torch.randint(-5, 6, [500, 1])

@@ -57,6 +57,15 @@ def test_pictures(device, dtype, factor, channels):
         check(device, "pixel_shuffle", check(device, "pixel_unshuffle", wide, factor), factor)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.half, torch.float])
+@pytest.mark.parametrize("factor", [2, 3, 4, 8])
+def test_narrow_rgb_pictures(device, dtype, factor):
+    for width in range(1, 20):
+        wide = noise(1, 3, 2 * factor, width * factor, dtype=dtype)
+        wide = wide.to(memory_format=torch.channels_last)
+        check(device, "pixel_shuffle", check(device, "pixel_unshuffle", wide, factor), factor)
+
+
 @pytest.mark.parametrize("leading", [(), (2,), (2, 3), (1, 2, 1)])
 def test_leading_dimensions_and_strides(device, leading):
     input = noise(*leading, 8, 4, 6)

@@ -90,10 +90,11 @@ DETOPS_INLINE float dequantize(int32_t stored, Quantization quantization) {
 
 // Halves round away from zero, the result saturates, and NaN becomes 0.
 DETOPS_INLINE uint16_t quantize(float value, Quantization quantization) {
-  const float steps = at_most(at_least(-65536.0f, value / quantization.scale), 65536.0f);
-  const int32_t whole = int32_t(steps);
-  const int32_t rounded = whole + int32_t(2 * (steps - float(whole)));
-  return uint16_t(at_most(at_least(rounded + quantization.zero_point, 0), 65535));
+  const int32_t zero = quantization.zero_point;
+  const float steps =
+      at_most(at_least(float(-zero), value / quantization.scale), float(65535 - zero));
+  // Adding a whole half would round the float just under it up to 1.
+  return uint16_t(int32_t(steps + std::copysign(0x1.fffffep-2f, steps)) + zero);
 }
 
 }  // namespace detops

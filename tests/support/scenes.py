@@ -79,6 +79,16 @@ def tied_scores(n):
     return torch.randint(20, [n]) / 20
 
 
+def padded(boxes, scores, n=18_000):
+    """Adds empty boxes that rank last and match nothing, until there are too many to sieve."""
+    extra = n - len(boxes)
+    return (
+        torch.cat([boxes, boxes.new_zeros(extra, boxes.shape[1])]),
+        torch.cat([scores, scores.new_full([extra], -1)]),
+        list(range(len(boxes), n)),
+    )
+
+
 def rotated(n):
     boxes = clustered(n)
     angles = torch.randint(4, [n, 1]) * 30 + torch.randn(n, 1) * 8

@@ -9,8 +9,6 @@ namespace detops::cpu {
 inline namespace CPU_CAPABILITY {
 
 class ByteGather {
-  using Bytes = Tiles<kMostTiles>;
-
  public:
   // Adds 16 bytes at `target`, which come from the offsets in `sources`. No read starts after
   // `last_start(offset)` in order to reach `offset`.
@@ -22,8 +20,8 @@ class ByteGather {
       const int64_t start = store.starts[store.loads] = std::min(lowest, last_start(lowest));
       for (int i = 0; i < 16; ++i) {
         const bool covered = sources[i] < start + 16;
-        for (size_t at = i; at < sizeof(Bytes); at += 16)
-          store.picks[store.loads][at] = covered ? uint8_t(sources[i] - start) : kNone;
+        for (size_t at = i; at < sizeof(ByteTiles); at += 16)
+          store.picks[store.loads][at] = covered ? uint8_t(sources[i] - start) : kZeroByte;
         if (covered) sources[i] = INT64_MAX;
       }
     }
@@ -41,39 +39,25 @@ class ByteGather {
   }
 
  private:
-  static constexpr uint8_t kNone = 0x80;
-
   struct Store {
     int64_t target;
     int loads;
     int64_t starts[16];
-    Bytes picks[16];
+    ByteTiles picks[16];
   };
-
-  static DETOPS_INLINE Bytes look_up(Bytes table, Bytes picks) {
-#if defined(__AVX2__)
-    return Bytes(_mm256_shuffle_epi8(__m256i(table), __m256i(picks)));
-#elif defined(__aarch64__)
-    return Bytes(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(picks)));
-#else
-    Bytes found;
-    for (int i = 0; i < 16; ++i) found[i] = picks[i] == kNone ? 0 : table[picks[i]];
-    return found;
-#endif
-  }
 
   template <int kLoads>
   static void run(const Store& store, const char* from, int64_t from_step, char* __restrict to,
                   int64_t to_step, int64_t tiles) {
     int64_t starts[kLoads];  // Copies, which the stores cannot alias, stay in registers.
-    Bytes picks[kLoads];
+    ByteTiles picks[kLoads];
     unrolled<kLoads>([&](size_t i) { starts[i] = store.starts[i], picks[i] = store.picks[i]; });
     const int64_t from_ahead = tiles * from_step + store.starts[0], to_ahead = tiles * to_step;
     const auto gather = [&](const char* source, char* target) __attribute__((always_inline)) {
       __builtin_prefetch(source + from_ahead), __builtin_prefetch(target + to_ahead, 1);
-      Bytes result = {};
+      ByteTiles result = {};
       for (int i = 0; i < kLoads; ++i)
-        result |= look_up(load_tiles<Bytes>(source + starts[i], from_step), picks[i]);
+        result |= look_up(load_tiles<ByteTiles>(source + starts[i], from_step), picks[i]);
       store_tiles(target, to_step, result);
     };
     const int64_t last = tiles - kMostTiles;

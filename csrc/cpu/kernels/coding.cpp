@@ -2,8 +2,8 @@
 // through small buffers, a chunk at a time, so memory is still read and written once.
 #include "cpu/kernels/coding.h"
 
+#include "cpu/kernels/exp_log.h"
 #include "cpu/kernels/scan.h"
-#include "cpu/kernels/simd.h"
 
 namespace detops::cpu {
 namespace {

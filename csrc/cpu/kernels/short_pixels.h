@@ -5,7 +5,7 @@
 
 #include "cpu/kernels/byte_gather.h"
 #include "cpu/kernels/interleave.h"
-#include "cpu/kernels/shuffle.h"
+#include "cpu/kernels/planned_rgb.h"
 
 namespace detops::cpu {
 inline namespace CPU_CAPABILITY {
@@ -96,19 +96,30 @@ void shuffle_rgb_in_units(const ShuffleJob& job, int64_t first, int64_t end) {
   }
 }
 
-// Returns false if neither of the above suits the job.
-template <typename T, bool kWiden, int64_t r = 2>
+template <typename T, int64_t r, bool kWiden>
+bool try_shuffle_rgb_by(const ShuffleJob& job, int64_t first, int64_t end) {
+  if (job.shape.factor != r) return false;
+  if constexpr (r == 3 || r >= int64_t(kPerTile<T>)) {
+    return PlannedRgb<T, r, kWiden>::try_shuffle(job, first, end);
+  } else {
+    if (job.shape.width * r < int64_t(kMostTiles * kPerTile<T>)) return false;
+    return shuffle_rgb_in_units<T, r, kWiden>(job, first, end), true;
+  }
+}
+
+// Returns false if no kernel for RGB suits the job.
+template <typename T, bool kWiden>
 bool try_shuffle_rgb(const ShuffleJob& job, int64_t first, int64_t end) {
   if (!job.channels_last || job.shape.channels != 3) return false;
-  if constexpr (r < int64_t(kPerTile<T>)) {
-    if (job.shape.factor != r) return try_shuffle_rgb<T, kWiden, 2 * r>(job, first, end);
-    if (job.shape.width * r < int64_t(kMostTiles * kPerTile<T>)) return false;
-    shuffle_rgb_in_units<T, r, kWiden>(job, first, end);
-  } else {
-    if (job.shape.factor < int64_t(kPerTile<T>)) return false;
-    shuffle_rgb<T, kWiden>(job, first, end);
+  if constexpr (sizeof(T) <= 4) {
+    if (try_shuffle_rgb_by<T, 2, kWiden>(job, first, end) ||
+        try_shuffle_rgb_by<T, 3, kWiden>(job, first, end) ||
+        try_shuffle_rgb_by<T, 4, kWiden>(job, first, end) ||
+        try_shuffle_rgb_by<T, 8, kWiden>(job, first, end))
+      return true;
   }
-  return true;
+  if (job.shape.factor < int64_t(kPerTile<T>)) return false;
+  return shuffle_rgb<T, kWiden>(job, first, end), true;
 }
 
 // Any number of channels and any factor, by table. A tile here is the fewest pixels

@@ -32,13 +32,12 @@ struct Math<Vec<T>> {
   }
   static DETOPS_INLINE V lesser(const V& a, const V& b) { return at_most(a, b); }
   static DETOPS_INLINE V greater(const V& a, const V& b) { return at_least(a, b); }
-  static DETOPS_INLINE V log(const V& a) { return a.log(); }
   static DETOPS_INLINE V atan(const V& a) { return a.atan(); }
   static DETOPS_INLINE V floor(const V& a) { return a.floor(); }
 
-  // at::vec's exp is a call that spills every register. For floats this one is inline, and as
-  // accurate: 2^n times a Taylor series in what is left of the argument.
+  // at::vec's are calls that spill every register. cpu/kernels/exp_log.h has inline ones.
   static DETOPS_INLINE V exp(const V& a);
+  static DETOPS_INLINE V log(const V& a);
 };
 
 namespace cpu {
@@ -169,6 +168,23 @@ DETOPS_INLINE void store_tiles(void* to, [[maybe_unused]] int64_t step, const Na
   std::memcpy(to, &tiles, sizeof(tiles));
 }
 
+using ByteTiles = Tiles<kMostTiles>;
+
+inline constexpr uint8_t kZeroByte = 0x80;
+
+// Each pick is a place in its own tile of `table`, or kZeroByte.
+DETOPS_INLINE ByteTiles look_up(ByteTiles table, ByteTiles picks) {
+#if defined(__AVX2__)
+  return ByteTiles(_mm256_shuffle_epi8(__m256i(table), __m256i(picks)));
+#elif defined(__aarch64__)
+  return ByteTiles(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(picks)));
+#else
+  ByteTiles found;
+  for (int i = 0; i < 16; ++i) found[i] = picks[i] == kZeroByte ? 0 : table[picks[i]];
+  return found;
+#endif
+}
+
 // The top bit of each byte.
 DETOPS_INLINE uint64_t byte_signs(const Bytes& mask) {
 #if defined(__AVX512BW__)
@@ -277,26 +293,4 @@ DETOPS_INLINE T greatest(const Vec<T>& values) {
 
 }  // namespace CPU_CAPABILITY
 }  // namespace cpu
-
-template <typename T>
-DETOPS_INLINE Vec<T> Math<Vec<T>>::exp(const V& a) {
-  if constexpr (std::is_same_v<T, float>) {
-    using at::vec::fmadd;
-    using Words = cpu::Lanes<int32_t, V::size()>;
-    const V x = at_most(at_least(a, V(-105.0f)), V(90.0f));  // Beyond these it is 0 or infinite.
-    const V shifter(0x1.8p23f);  // Adding it leaves the nearest integer in the low bits.
-    const V shifted = fmadd(x, V(0x1.715476p0f), shifter), n = shifted - shifter;
-    // ln 2 is split so that n times its first part is exact.
-    const V r = fmadd(n, V(-0x1.7f7d1cp-20f), fmadd(n, V(-0x1.62e4p-1f), x)), r2 = r * r;
-    const auto terms = [&](float even, float odd) { return fmadd(r, V(1 / odd), V(1 / even)); };
-    const V tail = fmadd(r2, fmadd(r2, terms(720, 5040), terms(24, 120)), terms(2, 6));
-    // 2^n need not be a float, but each half of it is.
-    const Words power = (bits_as<Words>(shifted) << 10 >> 10) + 2 * 127, half = power >> 1;
-    const V first = bits_as<V>(half << 23), second = bits_as<V>((power - half) << 23);
-    return fmadd(fmadd(r2, tail, r), first, first) * second;
-  } else {
-    return a.exp();
-  }
-}
-
 }  // namespace detops

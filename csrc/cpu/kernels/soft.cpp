@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "cpu/kernels/exp_log.h"
 #include "cpu/kernels/spatial_index.h"
 
 namespace detops::cpu {
