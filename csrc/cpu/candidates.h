@@ -83,7 +83,7 @@ class CandidateFinder {
     const uint32_t classes = head_.classes;
     const int64_t per_box = scores.stride[1], per_class = scores.stride[2];
     const int64_t start = image_ * scores.stride[0] + first * per_box, boxes = end - first;
-    const auto key = [&](S raw, uint32_t box, uint32_t label) {
+    const auto key = [&](S raw, uint32_t box, uint32_t label) __attribute__((always_inline)) {
       const S score = head_.score(raw, image_, box);
       return head_.passes(score, label) ? rank_key(score, box * classes + label) : kNoKey<S>;
     };
