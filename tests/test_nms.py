@@ -118,7 +118,7 @@ SCORES = {
 
 
 @pytest.mark.parametrize("kind", SCORES)
-@pytest.mark.parametrize("n", [19, 300, 5000, pytest.param(70_000, marks=pytest.mark.large)])
+@pytest.mark.parametrize("n", [19, 300, 2049, 5000, pytest.param(70_000, marks=pytest.mark.large)])
 def test_order(device, kind, n):
     scores = SCORES[kind](n)
     order = reference.ranking(scores.numpy()).tolist()

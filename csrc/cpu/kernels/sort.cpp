@@ -132,10 +132,10 @@ void order_keys(const Key* keys, size_t count, uint32_t* order) {
     }
   } else if (count <= kMostInNetwork) {
     order_by_network(keys, count, order);
-  } else if (count <= 1 << 16) {
+  } else if (count <= 1 << 12) {
     order_by_radix<3, 8>(keys, count, order);
   } else {
-    order_by_radix<3, 9>(keys, count, order);
+    order_by_radix<3, 10>(keys, count, order);
   }
 }
 
