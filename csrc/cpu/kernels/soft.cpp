@@ -89,11 +89,11 @@ class SoftSuppressor {
     index.for_runs_near(
         box, 1, [&](uint32_t, uint32_t first, uint32_t length) __attribute__((always_inline)) {
           for (uint32_t block = first; block < first + length; ++block) {
-            V shared = intersection(box, blocks_[block], boxes_.offset) > V(0);
+            uint32_t shared = lanes_above(intersection(box, blocks_[block], boxes_.offset), V(0));
             if constexpr (std::is_same_v<T, S>)
-              shared = shared & (V::loadu(scores_ + block * kWidth) > V(kGone));
+              shared &= lanes_above(V::loadu(scores_ + block * kWidth), V(kGone));
             touched[count] = block;
-            count += (lane_bits(shared) != 0) & (std::exchange(last_pick[block], pick) != pick);
+            count += (shared != 0) & (std::exchange(last_pick[block], pick) != pick);
           }
         });
     for (uint32_t i = 0; i < count; ++i) lower(box, touched[i], decay);
