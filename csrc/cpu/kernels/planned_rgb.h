@@ -9,6 +9,22 @@
 namespace detops::cpu {
 inline namespace CPU_CAPABILITY {
 
+// Calls `move(deep, wide)` with the start of each run of kStep of the deep side's pixels, and of
+// their squares. A strip's last run overlaps the one before.
+template <typename T, int64_t r, int64_t kStep, typename Move>
+DETOPS_INLINE void for_each_rgb_run(const ShuffleJob& job, int64_t first, int64_t end,
+                                    const Move& move) {
+  const int64_t width = job.shape.width;
+  for (int64_t strip = first; strip < end; ++strip) {
+    T* deep = static_cast<T*>(job.deep) + strip * width * 3 * r * r;
+    T* wide = static_cast<T*>(job.wide) + strip * width * 3 * r * r;
+    for (int64_t next = 0; next < width; next += kStep) {
+      const int64_t x = std::min(next, width - kStep);
+      move(deep + x * 3 * r * r, wide + x * 3 * r);
+    }
+  }
+}
+
 template <typename T, int r, bool kWiden>
 class PlannedRgb {
   // Small elements can be permuted quickly only within a tile.
@@ -28,17 +44,12 @@ class PlannedRgb {
   // Returns false if the job is too narrow.
   static bool try_shuffle(const ShuffleJob& job, int64_t first, int64_t end) {
     constexpr int kStep = kTiles * kPixels;
-    const int64_t width = job.shape.width, row = width * r * 3;
-    if (width < kStep) return false;
-    for (int64_t strip = first; strip < end; ++strip) {
-      T *deep = static_cast<T*>(job.deep) + strip * r * row,
-        *wide = static_cast<T*>(job.wide) + strip * r * row;
-      for (int64_t next = 0; next < width; next += kStep) {
-        const int64_t x = std::min(next, width - kStep);
-        T *pixels = deep + x * 3 * r * r, *squares = wide + x * 3 * r;
-        move(kWiden ? pixels : squares, kWiden ? squares : pixels, row);
-      }
-    }
+    if (job.shape.width < kStep) return false;
+    const int64_t row = job.shape.width * r * 3;
+    for_each_rgb_run<T, r, kStep>(job, first, end,
+                                  [=](T* deep, T* wide) __attribute__((always_inline)) {
+                                    move(kWiden ? deep : wide, kWiden ? wide : deep, row);
+                                  });
     return true;
   }
 
@@ -64,11 +75,12 @@ class PlannedRgb {
   static constexpr Plan plan(int target) {
     Plan plan{};
     for (int lane = 0; lane < kWidth; ++lane) {
+      // The deep side is [x, c, i, j], and row i of the wide side is [x, j, c].
       const int at = kTo.start(target) + lane;
-      const int row = kWiden ? 0 : at / r % r;
-      const int offset = kWiden
-                             ? ((at / (3 * r) * 3 + at % 3) * r + kTo.row(target)) * r + at / 3 % r
-                             : (at / (3 * r * r) * r + at % r) * 3 + at / (r * r) % 3;
+      const int x = at / (kWiden ? 3 * r : 3 * r * r), c = (kWiden ? at : at / (r * r)) % 3;
+      const int i = kWiden ? kTo.row(target) : at / r % r, j = (kWiden ? at / 3 : at) % r;
+      const int row = kWiden ? 0 : i;
+      const int offset = kWiden ? ((x * 3 + c) * r + i) * r + j : (x * r + j) * 3 + c;
       const int vector = row * kFrom.per_row() + offset / kWidth;
       plan.source[lane] = std::find(plan.vectors, plan.vectors + plan.count, vector) - plan.vectors;
       if (plan.source[lane] == plan.count) plan.vectors[plan.count++] = vector;

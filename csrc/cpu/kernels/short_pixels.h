@@ -46,7 +46,7 @@ void shuffle_rgb_in_units(const ShuffleJob& job, int64_t first, int64_t end) {
   using Native = Tiles<kMostTiles, T>;
   constexpr int64_t kPixels = kPerTile<Unit>, kRows = std::min(r, kPixels), kPixel = 3 * r * r;
   constexpr bool kMixed = r < kPixels;  // Then a tile of the deep side holds several channels.
-  const int64_t width = job.shape.width, row = width * r * 3, step = kPixels * kMostTiles;
+  const int64_t row = job.shape.width * r * 3;
 
   // Moves between three tiles in memory, `apart` elements from each other, and one per channel.
   const auto move = [&]<bool kLoad, bool kWoven, typename Element>(
@@ -85,15 +85,10 @@ void shuffle_rgb_in_units(const ShuffleJob& job, int64_t first, int64_t end) {
     });
     kWiden ? unrolled<kRows>(move_wide) : unrolled<kRows>(move_deep);
   };
-  for (int64_t strip = first; strip < end; ++strip) {
-    T *deep = static_cast<T*>(job.deep) + strip * r * row,
-      *wide = static_cast<T*>(job.wide) + strip * r * row;
-    for (int64_t next = 0; next < width; next += step) {
-      const int64_t x = std::min(next, width - step);
-      for (int64_t i = 0; i < r; i += kRows)
-        move_rows(deep + x * kPixel + i * r, wide + i * row + x * r * 3);
-    }
-  }
+  const auto move_run = [&](T* deep, T* wide) __attribute__((always_inline)) {
+    for (int64_t i = 0; i < r; i += kRows) move_rows(deep + i * r, wide + i * row);
+  };
+  for_each_rgb_run<T, r, kPixels * kMostTiles>(job, first, end, move_run);
 }
 
 template <typename T, int64_t r, bool kWiden>
