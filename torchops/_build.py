@@ -27,7 +27,8 @@ PACKAGE = Path(__file__).resolve().parent
 # An installed package carries its sources. In a checkout they are beside it.
 SOURCES = PACKAGE / "csrc" if (PACKAGE / "csrc").is_dir() else PACKAGE.parent / "csrc"
 TORCH = Path(torch.__file__).parent
-LIBRARY_NAME = "libdetops.so"
+ON_MACOS = platform.system() == "Darwin"
+LIBRARY_NAME = "libdetops.dylib" if ON_MACOS else "libdetops.so"
 WORK_DIR = PACKAGE.parent / "build" / "native"
 
 INCLUDES = [f"-I{SOURCES}", "-isystem", str(TORCH / "include")]
@@ -35,12 +36,16 @@ FLAGS = [
     *["-std=c++20", "-O3", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-psabi"],
     "-ffp-contract=off",  # A fused multiply-add would move overlaps across thresholds.
     *["-fno-math-errno", "-fno-trapping-math"],  # These change no value, and let loops vectorise.
-    "-fopenmp",  # Without it, at::parallel_for is serial.
+    # Only for `omp simd`: the threads are torch's. Apple's driver hides Clang's OpenMP options.
+    *(["-Xclang", "-fopenmp-simd"] if ON_MACOS else ["-fopenmp-simd"]),
     "-Wno-bitwise-instead-of-logical",  # The formulas use & so that they suit vectors too.
     "-DNDEBUG",
     *INCLUDES,
 ]
-LINK_FLAGS = ["-fopenmp", f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu"]
+LINK_FLAGS = ["-pthread", f"-L{TORCH / 'lib'}", "-lc10", "-ltorch_cpu"]
+if ON_MACOS:
+    # torch's libraries name themselves by @rpath. An installed package lies beside torch.
+    LINK_FLAGS += ["-Wl,-rpath,@loader_path/../../../torch/lib", f"-Wl,-rpath,{TORCH / 'lib'}"]
 
 CUDA_FLAGS = [
     *["-std=c++20", "-O3", "-DNDEBUG", *INCLUDES],

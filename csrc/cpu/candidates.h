@@ -135,13 +135,13 @@ class CandidateFinder {
     const View& scores = head_.scores;
     // Where there is one image, this pass is most of the call, and has the threads to itself.
     constexpr int64_t kScoresPerThread = 1 << 17;
-    at::parallel_for(first, end, divide_up(kScoresPerThread, head_.classes),
-                     [&](int64_t from, int64_t to) {
-                       const Line row{scores, image_ * scores.stride[0] + from * scores.stride[1],
-                                      scores.stride[2], head_.classes};
-                       DETOPS_KERNEL(row_maxima)(row, scores.stride[1], to - from, head_.background,
-                                                 best + (from - first));
-                     });
+    parallel_for(first, end, divide_up(kScoresPerThread, head_.classes),
+                 [&](int64_t from, int64_t to) {
+                   const Line row{scores, image_ * scores.stride[0] + from * scores.stride[1],
+                                  scores.stride[2], head_.classes};
+                   DETOPS_KERNEL(row_maxima)(row, scores.stride[1], to - from, head_.background,
+                                             best + (from - first));
+                 });
     shortlist.scan(
         {View{best, kScalarType<S>}, 0, 1, end - first},
         [&] {

@@ -17,7 +17,7 @@ struct CodingEngine {
     if (count == 0) return result;
     const auto values = task.values.expect_contiguous();
     const CodingJob job = task.job(*values, result);
-    at::parallel_for(0, count, kBoxesPerThread, [&](int64_t first, int64_t end) {
+    parallel_for(0, count, kBoxesPerThread, [&](int64_t first, int64_t end) {
       with_precision(task.precision,
                      [&]<typename T>(T) { DETOPS_KERNEL(code_boxes, T)(job, first, end); });
     });
@@ -26,7 +26,7 @@ struct CodingEngine {
 
   static void differentiate(const CodingBackward& task) {
     const CodingBackwardJob job = task.job();
-    at::parallel_for(0, task.values.numel() / 4, kBoxesPerThread, [&](int64_t first, int64_t end) {
+    parallel_for(0, task.values.numel() / 4, kBoxesPerThread, [&](int64_t first, int64_t end) {
       with_precision(task.precision, [&]<typename T>(T) {
         DETOPS_KERNEL(differentiate_coding, T)(job, first, end);
       });

@@ -1,11 +1,10 @@
 // Choosing the instruction set, and sharing work among threads.
 #pragma once
 
-#include <ATen/Parallel.h>
-
 #include <atomic>
 
 #include "cpu/kernels/isa.h"
+#include "cpu/parallel.h"
 
 namespace detops::cpu {
 
@@ -36,7 +35,7 @@ void for_each_item(int64_t count, bool use_threads, const Work& work) {
     return;
   }
   std::atomic<int64_t> next = 0;
-  at::parallel_for(0, count, 1, [&](int64_t, int64_t) {
+  parallel_for(0, count, 1, [&](int64_t, int64_t) {
     for (int64_t i; (i = next.fetch_add(1, std::memory_order_relaxed)) < count;) work(i);
   });
 }

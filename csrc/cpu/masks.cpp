@@ -48,7 +48,7 @@ struct MaskEngine {
     const View view = view_of(dense, 3);
     uint8_t* bits = result.mutable_data_ptr<uint8_t>();
     const int64_t grain = divide_up(kBytesPerThread, width * dense.element_size());
-    at::parallel_for(0, dense.size(0) * height, grain, [&](int64_t first, int64_t end) {
+    parallel_for(0, dense.size(0) * height, grain, [&](int64_t first, int64_t end) {
       DETOPS_KERNEL(pack_rows)(view, height, width, first, end, bits);
     });
     return result;
@@ -59,7 +59,7 @@ struct MaskEngine {
     at::Tensor result = new_large_tensor({masks.count, masks.height, masks.width}, at::kBool);
     if (result.numel() == 0) return result;
     bool* dense = result.mutable_data_ptr<bool>();
-    at::parallel_for(
+    parallel_for(
         0, masks.count * masks.height, divide_up(kBytesPerThread, masks.width),
         [&](int64_t first, int64_t end) { DETOPS_KERNEL(unpack_rows)(masks, first, end, dense); });
     return result;

@@ -121,7 +121,7 @@ class Selection {
     const View view = view_of(task.boxes, 2);
     const Buffer<RotatedBox> boxes(count);
     const Buffer<uint32_t> ranks(count);
-    at::parallel_for(0, count, kRotatedBoxesPerThread, [&](int64_t first, int64_t end) {
+    parallel_for(0, count, kRotatedBoxesPerThread, [&](int64_t first, int64_t end) {
       for (int64_t i = first; i < end; ++i) {
         const auto field = [&](int k) { return double(view.at<T>(rows_[i], k)); };
         boxes[i] = rotated_box<T>(field, BoxFormat::cxcywhr);
