@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch._C import _is_tracing
 from torch.compiler import is_compiling
-from torch.jit._builtins import _register_builtin
 
 from torchops import _capture
 from torchops._library import ops
+from torchops._torchscript import register_builtin
 
 
 def native(
@@ -49,7 +49,7 @@ def native(
 
     # torch.compile limits the graphs that it makes for one code object, so each op gets its own.
     call.__code__ = call.__code__.replace(co_name=name)
-    _register_builtin(call, op.name())
+    register_builtin(call, op.name())
     return call
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchops._precision import widened
+from torchops._torchscript import script_if_tracing
 
 
 def box_area(boxes: Tensor, fmt: str = "xyxy") -> Tensor:
@@ -103,21 +104,21 @@ def _wrong_shape(function: str, boxes: Tensor, columns: str) -> str:
 
 
 # These three are scripted in a trace, so that it goes on checking.
-@torch.jit.script_if_tracing
+@script_if_tracing
 def _first_four(function: str, boxes: Tensor) -> Tensor:
     if _columns(function, boxes) < 4:
         raise ValueError(_wrong_shape(function, boxes, "4 or more"))
     return boxes.narrow(-1, 0, 4)
 
 
-@torch.jit.script_if_tracing
+@script_if_tracing
 def _points(function: str, boxes: Tensor) -> Tensor:
     if _columns(function, boxes) % 2 != 0 or boxes.dim() == 0:
         raise ValueError(_wrong_shape(function, boxes, "4K"))
     return boxes
 
 
-@torch.jit.script_if_tracing
+@script_if_tracing
 def _exactly(function: str, boxes: Tensor, count: int) -> Tensor:
     if _columns(function, boxes) != count:
         raise ValueError(_wrong_shape(function, boxes, str(count)))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchops._arguments import ImageSize, size_tensor
 from torchops._native import native
+from torchops._torchscript import script_if_tracing
 from torchops.detection import Detections
 from torchops.nn._layer import Layer, placeholder
 
@@ -186,7 +187,7 @@ def _check_options(
         raise ValueError(f"{name}: classes must be in [0, {num_classes}), got {classes}")
 
 
-@torch.jit.script_if_tracing  # So that a trace goes on checking.
+@script_if_tracing  # So that a trace goes on checking.
 def _as_rows(
     name: str, output: Tensor, channels: int, channels_last: bool, num_classes: int, num_extra: int
 ) -> Tensor:

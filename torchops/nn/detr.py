@@ -1,10 +1,10 @@
 """The whole post-processing of a DETR head."""
 
-import torch
 from torch import Tensor
 
 from torchops._arguments import ImageSize
 from torchops._native import native
+from torchops._torchscript import script_if_tracing
 from torchops.detection import Detections
 from torchops.nn._layer import Layer, placeholder, required_size
 
@@ -66,7 +66,7 @@ class DetrPostProcess(Layer):
         return Detections(corners, scores, labels, indices, counts)
 
 
-@torch.jit.script_if_tracing
+@script_if_tracing
 def _checked(sizes: Tensor, boxes: Tensor) -> Tensor:
     images = boxes.shape[0]
     is_batch = sizes.dim() == 2 and sizes.shape[0] == images

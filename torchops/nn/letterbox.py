@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torchops._arguments import ImageSize, size_tensor
+from torchops._torchscript import script_if_tracing
 
 
 def letterbox_for(image_size: ImageSize, input_size: ImageSize) -> Tensor:
@@ -34,7 +35,7 @@ def scale_and_padding(letterbox: Tensor) -> tuple[Tensor, Tensor]:
     return rows[:, :-2], rows[:, -2:]
 
 
-@torch.jit.script_if_tracing
+@script_if_tracing
 def _checked(name: str, sizes: Tensor) -> Tensor:
     if sizes.dim() not in [1, 2] or sizes.shape[-1] != 2:
         raise ValueError(

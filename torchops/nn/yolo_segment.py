@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchops._arguments import ImageSize, size_tensor
 from torchops._native import native
+from torchops._torchscript import script_if_tracing
 from torchops.detection import MaskDetections, integers_in
 from torchops.masks import Masks, masks_of
 from torchops.nn._layer import placeholder, required_size
@@ -116,7 +117,7 @@ def _regions(sizes: Tensor, letterbox: Tensor, stride: int) -> Tensor:
     return torch.cat([padding.expand_as(resized), padding + resized], 1) / stride
 
 
-@torch.jit.script_if_tracing
+@script_if_tracing
 def _checked(name: str, prototypes: Tensor, rows: Tensor, count: int) -> Tensor:
     if not isinstance(prototypes, Tensor):
         raise TypeError(f"{name}: prototypes must be a torch.Tensor: pass a tensor")

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from torchops.onnx import _legacy
+import torch
+
 from torchops.onnx._table import TRANSLATIONS, overload
 
 __all__ = ["translation_table"]
 
-_legacy.register()
+if hasattr(torch.onnx, "register_custom_op_symbolic"):  # The deprecated `dynamo=False` exporter.
+    from torchops.onnx import _legacy
+
+    _legacy.register()
 
 
 def translation_table() -> dict[Callable[..., Any], Callable[..., Any]]:
