@@ -71,7 +71,7 @@ def test_no_kernel_spills_registers_on_an_h100(ptx_modules, tmp_path):
 def toolkit(tmp_path, monkeypatch):
     """Installs a script as the nvcc of a CUDA release, for a torch that was built with 13.0."""
     monkeypatch.setattr(torch.version, "cuda", "13.0")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     monkeypatch.delenv("TORCHOPS_CUDA", raising=False)
     monkeypatch.delenv("TORCH_CUDA_ARCH_LIST", raising=False)
@@ -79,14 +79,14 @@ def toolkit(tmp_path, monkeypatch):
     def install(release):
         nvcc = tmp_path / "bin" / "nvcc"
         nvcc.parent.mkdir()
-        nvcc.write_text(f"#!/bin/sh\necho 'release {release}, sm_80 sm_89 sm_90'\n")
+        nvcc.write_text(f"#!/bin/sh\necho 'release {release}, sm_75 sm_80 sm_86 sm_89 sm_90'\n")
         nvcc.chmod(0o755)
 
     return install
 
 
 def cuda_command():
-    objects = _build.library(Path("unused.so")).objects
+    objects = _build.library(Path("unused.so"))[0].objects
     return next((" ".join(unit.compiler) for unit in objects if unit.source.suffix == ".cu"), None)
 
 
@@ -97,7 +97,7 @@ def test_a_cpu_only_build_says_why(toolkit, monkeypatch, release, reason):
     if release:
         toolkit(release)
     assert cuda_command() is None
-    assert re.search(reason, _build.library(Path("unused.so")).left_out)
+    assert re.search(reason, _build.library(Path("unused.so"))[1])
     monkeypatch.setenv("TORCHOPS_CUDA", "1")
     with pytest.raises(_cuda_toolkit.NoToolkitError, match=f"TORCHOPS_CUDA=1, but .*{reason}"):
         cuda_command()
@@ -113,11 +113,47 @@ def test_the_switch(toolkit, monkeypatch):
         cuda_command()
 
 
+def show_gpus(monkeypatch, *capabilities):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(capabilities))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", capabilities.__getitem__)
+
+
 def test_architectures(toolkit, monkeypatch):
     toolkit("13.0")
     assert "--gpu-code=sm_80,sm_90,compute_75" in cuda_command()
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: (8, 9))
+    show_gpus(monkeypatch, (8, 9))
     assert "--gpu-code=sm_89,compute_75" in cuda_command()
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.6;9.0+PTX")
     assert re.findall(r",code=(\S+)", cuda_command()) == ["[sm_86]", "[sm_90,compute_90]"]
+
+
+def test_what_the_toolkit_cannot_build_is_left_out(toolkit, monkeypatch, capsys):
+    toolkit("13.0")
+    show_gpus(monkeypatch, (7, 0), (8, 0), (12, 0))
+    assert "--gpu-architecture=compute_75 --gpu-code=sm_80,compute_75" in cuda_command()
+    assert "not for 7.0 of the visible GPUs: leaving that out" in capsys.readouterr().err
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "7.0 7.5 9.0a 12.0")
+    assert re.findall(r",code=(\S+)", cuda_command()) == ["[sm_75]", "[sm_90a]"]
+    assert "not for 7.0, 12.0 of TORCH_CUDA_ARCH_LIST" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("listed", ["", "7.0+PTX"])
+def test_with_no_architecture_left_the_build_is_for_the_cpu(toolkit, monkeypatch, listed):
+    toolkit("13.0")
+    show_gpus(monkeypatch, (7, 0))
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", listed)
+    assert cuda_command() is None
+    assert re.search("from 7.5 to 9.0, and not for 7.0", _build.library(Path("unused.so"))[1])
+
+
+@pytest.mark.parametrize("listed", ["", "7.0 7.5 8.0"])
+def test_the_real_nvcc_takes_the_flags_beside_a_v100(built, monkeypatch, tmp_path, listed):
+    show_gpus(monkeypatch, (7, 0), (8, 0))
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", listed)
+    toolkit = _cuda_toolkit.find_toolkit("c++")
+    source, code = tmp_path / "empty.cu", tmp_path / "empty.fatbin"
+    source.write_text("__global__ void empty_kernel() {}")
+    flags = [*_cuda_toolkit.architecture_flags(toolkit), "--no-compress"]
+    run(*toolkit.nvcc, *flags, "--fatbin", source, "-o", code)
+    assert b"empty_kernel" in code.read_bytes()

@@ -1,6 +1,8 @@
-"""A forked worker can use threads after its parent has."""
+"""The ops use torch's threads, and so can a forked worker after its parent has."""
 
-from tests.support.workspace import python
+import re
+
+from tests.support.workspace import ROOT, python
 
 # Unlike a DataLoader's, a Pool's workers keep the parent's number of threads.
 IN_A_POOL = """
@@ -29,3 +31,26 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 def test_every_op_finishes_in_a_forked_pool():
     assert "threads: 2 2" in python("-c", IN_A_POOL)
+
+
+def test_no_source_has_openmp_threads_of_its_own():
+    # at::parallel_for would compile, and be serial. cpu/parallel.h has the loop to use.
+    loops = re.compile(r"at::parallel_(for|reduce)\(|pragma omp parallel")
+    sources = [*ROOT.glob("csrc/**/*.cpp"), *ROOT.glob("csrc/**/*.h")]
+    assert sources and [path for path in sources if loops.search(path.read_text())] == []
+
+
+SHARE_OF_WORKERS = """
+import time, torch, torchops
+
+torch.set_num_threads(2)
+boxes = torch.rand(2000, 4)
+process, caller = time.process_time(), time.thread_time()
+for _ in range(10):
+    torchops.box_iou(boxes, boxes)
+print(1 - (time.thread_time() - caller) / (time.process_time() - process))
+"""
+
+
+def test_torchs_threads_take_a_share_of_the_work():
+    assert float(python("-c", SHARE_OF_WORKERS, OMP_WAIT_POLICY="passive").split()[-1]) > 0.1

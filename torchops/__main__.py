@@ -5,6 +5,7 @@ import platform
 import torch
 
 import torchops
+from torchops import _library
 
 _BACK_ENDS = {"CPU": "CPU", "CUDA": "CUDA", "PrivateUse1": "Ascend (nms_v4)"}
 
@@ -23,6 +24,8 @@ def report() -> str:
         "back ends": ", ".join(back_ends),
         "library": torchops.library_path(),
     }
+    if reason := _library.chosen_library().why_no_cuda:
+        facts["no CUDA, since"] = reason
     return "\n".join(f"{name + ':':<17}{value}" for name, value in facts.items())
 
 

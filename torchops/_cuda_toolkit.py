@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,21 +78,51 @@ def find_toolkit(host_compiler: str) -> Toolkit:
 
 
 def architecture_flags(toolkit: Toolkit) -> list[str]:
-    """For TORCH_CUDA_ARCH_LIST, or else the visible GPUs, or else the common ones."""
+    """For TORCH_CUDA_ARCH_LIST, or else the visible GPUs, or else the common ones.
+
+    Leaves out, and says so, those that the toolkit cannot build for.
+    """
+    listing = _output([*toolkit.nvcc, "--list-gpu-code"])
+    known = {int(number) for number in re.findall(r"sm_(\d+)", listing)}
     if listed := os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split():
-        return [_listed_architecture(entry) for entry in listed]
-    known = _output([*toolkit.nvcc, "--list-gpu-code"]).split()
-    visible = map(torch.cuda.get_device_capability, range(torch.cuda.device_count()))
-    wanted = sorted({10 * major + minor for major, minor in visible}) or DEFAULT_ARCHITECTURES
-    ptx = f"compute_{min(OLDEST_ARCHITECTURE, *wanted)}"
-    codes = [f"sm_{number}" for number in wanted if f"sm_{number}" in known]
+        entries = [_listed_architecture(entry) for entry in listed]
+        numbers = {number for number, _ in entries}
+        _leave_out(numbers - known, numbers, known, "TORCH_CUDA_ARCH_LIST")
+        return [flag for number, flag in entries if number in known]
+
+    wanted = _visible_architectures() or set(DEFAULT_ARCHITECTURES)
+    # A GPU that is newer than the toolkit runs the PTX.
+    too_old = {number for number in wanted if number < min(known)}
+    _leave_out(too_old, wanted, known, "the visible GPUs")
+    ptx = f"compute_{max(min(known), min(OLDEST_ARCHITECTURE, *wanted - too_old))}"
+    codes = [f"sm_{number}" for number in sorted(wanted & known)]
     return [f"--gpu-architecture={ptx}", f"--gpu-code={','.join([*codes, ptx])}"]
 
 
-def _listed_architecture(entry: str) -> str:
-    parts = re.fullmatch(r"(\d+)\.(\d[af]?)(\+PTX)?", entry)
+def _visible_architectures() -> set[int]:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    capabilities = map(torch.cuda.get_device_capability, range(count))
+    return {10 * major + minor for major, minor in capabilities}
+
+
+def _leave_out(unknown: set[int], wanted: set[int], known: set[int], source: str) -> None:
+    if not unknown:
+        return
+    names = ", ".join(str(number / 10) for number in sorted(unknown))
+    fact = (
+        f"this nvcc builds for compute capabilities from {min(known) / 10} to {max(known) / 10}, "
+        f"and not for {names} of {source}"
+    )
+    if unknown == wanted:
+        raise NoToolkitError(f"{fact}: use a torch and a toolkit of a CUDA release that does")
+    print(f"torchops: {fact}: leaving that out", file=sys.stderr)
+
+
+def _listed_architecture(entry: str) -> tuple[int, str]:
+    """Its number, and its flag."""
+    parts = re.fullmatch(r"(\d+)\.(\d)([af]?)(\+PTX)?", entry)
     if not parts:
         raise NoToolkitError(f"TORCH_CUDA_ARCH_LIST takes entries like 9.0+PTX, got {entry!r}")
-    number = parts[1] + parts[2]
-    codes = f"sm_{number},compute_{number}" if parts[3] else f"sm_{number}"
-    return f"-gencode=arch=compute_{number},code=[{codes}]"
+    name = parts[1] + parts[2] + parts[3]
+    codes = f"sm_{name},compute_{name}" if parts[4] else f"sm_{name}"
+    return int(parts[1] + parts[2]), f"-gencode=arch=compute_{name},code=[{codes}]"

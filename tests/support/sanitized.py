@@ -5,7 +5,6 @@ optimisation. It takes all else, and the kernels that compile slowest, from the 
 """
 
 import argparse
-import os
 import shutil
 from dataclasses import replace
 
@@ -32,8 +31,7 @@ def is_in_quick_build(unit):
 def build(package, quick):
     shutil.rmtree(package, ignore_errors=True)
     shutil.copytree(_build.PACKAGE, package, ignore=shutil.ignore_patterns("lib"))
-    os.environ["TORCHOPS_CUDA"] = "0"
-    target = _build.library(_build.bundled_library(package))
+    target = _build.cpu_library(_build.bundled_library(package))
     flags, folder = (QUICK_OPTIMISATION, "sanitized-quick") if quick else ([], "sanitized")
     instrumented, ordinary = [], []
     for unit in target.objects:
