@@ -6,7 +6,7 @@
 import pytest
 import torch
 
-from tests.support import emulator
+from tests.support import emulator, torchscript
 
 
 def pytest_addoption(parser):
@@ -33,6 +33,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if emulating or "device" in item.fixturenames]
     if config.getoption("--gpu"):
         items[:] = [item for item in items if uses(item, "cuda")]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("torchscript") and not torchscript.AVAILABLE:
+        pytest.skip("this torch has no TorchScript")
 
 
 def uses(item, kind):

@@ -56,6 +56,7 @@ def test_float8_is_computed_in_float32(dtype):
     assert_identical(torchops.box_area(torch.tensor([0, 0, 4, 8]).to(dtype)), torch.tensor(32.0))
 
 
+@pytest.mark.torchscript
 def test_a_trace_goes_on_checking_shapes():
     convert = torch.jit.trace(lambda b: torchops.box_convert(b, "xyxy", "xywh"), torch.ones(2, 4))
     with pytest.raises(torch.jit.Error, match=r"must have shape \[\.\.\., 4\], got \[2, 3\]"):

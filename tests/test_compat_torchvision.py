@@ -14,6 +14,7 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredic
 from torchvision.ops import MultiScaleRoIAlign
 
 from tests.routes.onnx_runtime import export, session_for
+from tests.support import torchscript
 from torchops.compat.torchvision import accelerate
 from torchops.compat.torchvision._batching import joined
 
@@ -158,6 +159,7 @@ def test_a_limit_costs_no_more_than_the_candidates(name, limit):
 
 
 @pytest.mark.parametrize("name", ["faster_rcnn", "retinanet"])
+@pytest.mark.torchscript
 def test_a_trace_does_not_freeze_the_number_of_candidates(name):
     _, fast = model_pair(name)
     getattr(fast, "roi_heads", fast).detections_per_img = None
@@ -203,6 +205,8 @@ def test_it_pickles_and_scripts(name):
     images = pictures()
     expected = model(images)
     assert_same_detections(pickle.loads(pickle.dumps(fast))(images), expected)
+    if not torchscript.AVAILABLE:
+        return
     scripted = torch.jit.load(io.BytesIO(torch.jit.script(fast).save_to_buffer()))
     assert "detops::detect" in str(scripted.inlined_graph)
     assert_same_detections(scripted(images)[1], expected)
@@ -279,7 +283,7 @@ def test_other_classes_are_refused_before_any_change():
         accelerate(Backbone())
 
 
-@pytest.mark.parametrize("route", [lambda function: function, torch.jit.script])
+@pytest.mark.parametrize("route", torchscript.EAGER_AND_SCRIPTED)
 def test_levels_are_joined_without_a_copy_only_if_they_were_split(route):
     whole = torch.rand(3, 10, 4)[1:]
     first, second, third = whole.split([5, 2, 3], 1)

@@ -5,6 +5,7 @@ import re
 import pytest
 from PIL import Image
 
+from tests.support import torchscript
 from tests.support.workspace import ROOT, python, python_samples
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,5 +38,8 @@ def test_two_ranks():
     "page", [page for page in PAGES if python_samples(page)], ids=lambda p: p.name
 )
 def test_documentation_samples(page, tmp_path):
-    (tmp_path / "samples.py").write_text("\n".join([*python_samples(page), "print('finished')"]))
+    samples = python_samples(page)
+    if not torchscript.AVAILABLE:
+        samples = [sample for sample in samples if "torch.jit." not in sample]
+    (tmp_path / "samples.py").write_text("\n".join([*samples, "print('finished')"]))
     assert "finished" in python("samples.py", cwd=tmp_path, PYTHONPATH=str(ROOT))

@@ -8,6 +8,7 @@ import torch
 
 import torchops
 from tests.routes.models import CLASSES, MODELS, Heads, Size, Suppressing
+from tests.support import torchscript
 from torchops import nn
 
 assert_close = torch.testing.assert_close
@@ -199,7 +200,7 @@ def test_options_are_not_weights(treat):
         assert found.indices.tolist() == [[0, -1]]
 
 
-@pytest.mark.parametrize("route", [lambda layer: layer, torch.jit.script])
+@pytest.mark.parametrize("route", torchscript.EAGER_AND_SCRIPTED)
 def test_options_may_be_set_later(route):
     output = yolo_output([5, 5, 4, 4, 0.3, 0], [25, 5, 4, 4, 0, 0.95])
     head = route(nn.YoloPostProcess(2, max_output=1, classes=[0]))
@@ -212,6 +213,7 @@ def test_options_may_be_set_later(route):
     assert head(output).indices.item() == -1
 
 
+@pytest.mark.torchscript
 def test_options_of_any_number_type_script():
     two, half = np.int64(2), np.float32(0.5)
     late = nn.MultiClassNMS(0.5, 0.1, 5)
@@ -232,12 +234,15 @@ def traced_yolo(layer):
     return torch.jit.trace(layer, torch.zeros(1, 84, 100))
 
 
-@pytest.mark.parametrize("route", [lambda layer: layer, torch.jit.script, traced_yolo])
+@pytest.mark.parametrize(
+    "route", [*torchscript.EAGER_AND_SCRIPTED, torchscript.needing(traced_yolo)]
+)
 def test_yolo_refuses_another_layout(route):
     with pytest.raises(Exception, match=r"must have shape \[B, 84, N\].*got \[1, 8400, 84\]"):
         route(nn.YoloPostProcess(80))(torch.zeros(1, 8400, 84))
 
 
+@pytest.mark.torchscript
 def test_scripted_layers_take_every_form_of_image_size():
     _, deltas, anchors, _ = head_inputs("cpu")
     decoder = torch.jit.script(nn.BoxDecoder())

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import torchops
-from tests.support import yolo
+from tests.support import torchscript, yolo
 from tests.support.calls import assert_identical, on
 from tests.support.yolo import CLASSES, INPUT_SIZE
 from torchops import nn
@@ -224,13 +224,14 @@ def test_nothing_to_detect(name, images, boxes):
     ],
 )
 @pytest.mark.parametrize("name", TASKS)
-def test_options_may_be_set_later(name, options):
+@pytest.mark.parametrize("route", torchscript.EAGER_AND_SCRIPTED)
+def test_options_may_be_set_later(route, name, options):
     layer, output, rest = task(name)
     changed = layer()
     for option, value in options.items():
         setattr(changed, option, value)
     assert repr(changed) == repr(layer(**options))
-    assert_identical(torch.jit.script(changed)(output, *rest), layer(**options)(output, *rest))
+    assert_identical(route(changed)(output, *rest), layer(**options)(output, *rest))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from tests.routes.models import (
     assert_same,
     op_schemas,
 )
-from tests.support import scenes
+from tests.support import scenes, torchscript
 from tests.support.calls import assert_identical
 from tests.support.mask_samples import MASK_OPS
 from tests.support.workspace import python
@@ -38,13 +38,14 @@ def exported(model, strict=False):
 
 
 ROUTES = {
-    "script": torch.jit.script,
+    "script": torchscript.script,
     "trace": traced,
     "export": lambda model: exported(model).module(),
     "strict export": lambda model: exported(model, strict=True).module(),
 }
 
 
+@pytest.mark.torchscript
 def test_the_models_hold_every_op_and_layer():
     programs = [traced(model()) for model in MODELS]
     programs += [test_heads.traced(model(), model.inputs(2, 9)) for model in test_heads.MODELS]
@@ -56,7 +57,7 @@ def test_the_models_hold_every_op_and_layer():
     assert layers == set(torchops.nn.__all__) - {"letterbox_for"}
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", torchscript.routes(ROUTES))
 @pytest.mark.parametrize("model", MODELS)
 def test_captured_model_runs_on_other_sizes(model, route):
     assert_generalises(ROUTES[route](model()), model())
@@ -65,10 +66,11 @@ def test_captured_model_runs_on_other_sizes(model, route):
 def test_saved_programs_run_in_a_fresh_process(tmp_path):
     jobs, expected = [], []
     for model in (kind() for kind in MODELS):
-        paths = [tmp_path / f"{type(model).__name__}{end}" for end in (".pt", "_traced.pt", ".pt2")]
-        torch.jit.script(model).save(paths[0])
-        traced(model).save(paths[1])
-        torch.export.save(exported(model), paths[2])
+        paths = [tmp_path / f"{type(model).__name__}.pt2"]
+        torch.export.save(exported(model), paths[0])
+        for route in ("script", "trace") if torchscript.AVAILABLE else ():
+            paths.append(tmp_path / f"{type(model).__name__}_{route}.pt")
+            ROUTES[route](model).save(paths[-1])
         calls = [model.inputs(size) for size in OTHERS]
         jobs += [(path, calls) for path in paths]
         expected += [model(*inputs) for inputs in calls] * len(paths)
@@ -114,6 +116,7 @@ def numbers_from_tensors(boxes, scores, threshold):
     )
 
 
+@pytest.mark.torchscript
 def test_a_trace_does_not_freeze_numbers_that_come_from_tensors():
     def inputs(count, threshold):
         return scenes.disjoint(count), torch.arange(count) / count, torch.tensor(threshold)
@@ -128,7 +131,7 @@ class Unpadded(torch.nn.Module):
         return torchops.to_dicts(torchops.multiclass_nms(boxes, scores, 0.5, 0.9, 50))[1]
 
 
-@pytest.mark.parametrize("route", ["script", "trace", "export"])
+@pytest.mark.parametrize("route", torchscript.routes(["script", "trace", "export"]))
 def test_to_dicts_follows_the_counts_once_captured(route):
     def inputs(scoring):
         scores, deltas, anchors, _ = Heads.inputs(Size(2, 30, scoring))
@@ -152,3 +155,25 @@ def test_import_is_quiet_and_needs_no_optional_package():
         "import torchops\n"
         "torchops.nn.NMS(0.5), torchops.onnx.translation_table",
     )
+
+
+WITHOUT_DEPRECATED_PARTS = """
+import sys, torch, torch.onnx
+
+for module, names in [
+    (torch.onnx, ["register_custom_op_symbolic", "symbolic_helper", "utils"]),
+    (torch.jit, ["script", "trace", "load", "script_if_tracing", "isinstance", "_builtins"]),
+]:
+    for name in names:
+        vars(module).pop(name, None)
+        sys.modules[f"{module.__name__}.{name}"] = None
+
+import torchops
+
+head, output = torchops.nn.YoloPostProcess(2), torch.tensor([5, 5, 4, 4, 0, 0.9]).view(1, 6, 1)
+print(head(output, (8, 8)).counts, torchops.box_area(torch.tensor([0.0, 0, 2, 3])))
+"""
+
+
+def test_it_works_without_the_old_exporter_and_torchscript():
+    assert python("-c", WITHOUT_DEPRECATED_PARTS).endswith("tensor([1]) tensor(6.)\n")

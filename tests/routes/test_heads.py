@@ -10,7 +10,7 @@ from torch.export import Dim
 
 import torchops
 from tests.routes.models import assert_same, fields
-from tests.support import yolo
+from tests.support import torchscript, yolo
 from tests.support.calls import assert_identical
 from tests.support.yolo import CLASSES, INPUT_SIZE
 from torchops import nn
@@ -154,7 +154,7 @@ def other_scenes(model):
         yield output, *rest
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", torchscript.routes(ROUTES))
 @pytest.mark.parametrize("kind", MODELS)
 def test_captured_model_runs_on_other_sizes(kind, route):
     model = kind()

@@ -8,6 +8,7 @@ from torch.export import Dim
 
 import torchops
 from tests.routes.onnx_runtime import EXPORTERS, assert_right, export, session_for
+from tests.support import torchscript
 from tests.support.calls import assert_identical
 from tests.support.mask_samples import MASK_OPS, blobs, boxes_in
 from tests.test_resampling import ODD_BOXES
@@ -91,7 +92,7 @@ ROUTES = {
 }
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", torchscript.routes(ROUTES))
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_captured_model_holds_for_other_sizes(route, kind):
     inputs, shapes = MODELS[kind]
@@ -103,6 +104,7 @@ def test_a_captured_model_holds_for_other_sizes(route, kind):
         assert_identical(actual, expected)
 
 
+@pytest.mark.torchscript
 def test_the_models_hold_every_mask_op():
     traces = [
         ROUTES["trace"](kind(), inputs(4, 20, 27), None) for kind, (inputs, _) in MODELS.items()

@@ -301,6 +301,7 @@ def test_a_cap_may_follow_the_input_size():
     assert_right(proto, cases, [Suppressing.inputs(Size(1, 90))])
 
 
+@pytest.mark.torchscript
 def test_a_scripted_layer_exports_on_the_standard_operator():
     layer, inputs = torchops.nn.BatchedNMS(0.5), Suppressing.inputs(CAPTURED)
     proto = export("legacy", torch.jit.script(layer), inputs, Suppressing.dynamic_shapes)

@@ -8,6 +8,7 @@ from expecttest import assert_expected_inline
 
 from tests.routes.models import assert_same, op_schemas
 from tests.routes.save_programs import SAVED
+from tests.support import torchscript
 
 
 def test_schemas_are_pinned():
@@ -55,7 +56,7 @@ detops::unpack_masks(Tensor masks, SymInt width) -> Tensor
 
 @pytest.mark.parametrize(
     "path",
-    sorted([*SAVED.glob("*/*.pt"), *SAVED.glob("*/*.pt2")]),
+    [*map(torchscript.needing, sorted(SAVED.glob("*/*.pt"))), *sorted(SAVED.glob("*/*.pt2"))],
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_programs_from_earlier_versions_run(path):
