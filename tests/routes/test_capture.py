@@ -162,7 +162,7 @@ import sys, torch, torch.onnx
 
 for module, names in [
     (torch.onnx, ["register_custom_op_symbolic", "symbolic_helper", "utils"]),
-    (torch.jit, ["script", "trace", "load", "script_if_tracing", "isinstance", "_builtins"]),
+    (torch.jit, ["script", "trace", "load", "script_if_tracing", "isinstance"]),
 ]:
     for name in names:
         vars(module).pop(name, None)

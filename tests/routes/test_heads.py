@@ -173,6 +173,7 @@ def test_a_saved_layer_returns_its_named_tuple(kind):
     assert_identical(found._asdict(), layer(*inputs)._asdict())
 
 
+@pytest.mark.torchscript
 def test_a_traced_segmentation_layer_refuses_another_batch_size():
     (layer,), inputs = Segment().children(), Segment.inputs(*CAPTURED)
     program = traced(layer, inputs)
@@ -193,7 +194,7 @@ class Unpadded(torch.nn.Module):
         return image
 
 
-@pytest.mark.parametrize("route", ["script", "trace"])
+@pytest.mark.parametrize("route", torchscript.routes(["script", "trace"]))
 def test_to_dicts_carries_masks_and_keypoints_once_captured(route):
     captured = ROUTES[route](Unpadded(), (*Segment.inputs(2, 37), yolo.pose_output()))
     inputs = *Segment.inputs(2, 3), yolo.pose_output(2, 3)

@@ -9,17 +9,15 @@ from tests.support.workspace import BUILD, ROOT, run
 from torchops import _build
 
 
-def example(name):
+def assert_example_runs(name, head):
     source = _build.Object(
         ROOT / "examples" / "libtorch" / f"{name}.cpp", [*_build.cxx(), *_build.FLAGS, "-O0"]
     )
     link_flags = [*_build.LINK_FLAGS, "-ldl", f"-Wl,-rpath,{_build.TORCH / 'lib'}"]
+    link_flags += ["-Wl,--no-as-needed", "-ltorch"]  # A compiled package needs it loaded.
     target = _build.Target(BUILD / "libtorch" / name / name, [source], _build.cxx(), link_flags)
-    return _build.build(target, target.path.parent)
+    program = _build.build(target, target.path.parent)
 
-
-def assert_example_runs(name, head):
-    program = example(name)
     assert run(program, torchops.library_path(), head, 3).splitlines() == [
         "image 0: 2 found",
         "  class 0, score 0.9, box 40 40 60 60",
