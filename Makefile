@@ -60,15 +60,17 @@ test-with-torch-%:
 build-with-torch-%:
 	$(MAKE) build VENV=$(VENVS)/torch-$* TORCH=torch==$*
 
-# The kernels' tests, on a copy of the package that Clang built.
+# The kernels' tests, in a copy of the project that Clang builds.
+CLANG_COPY := benchmarks csrc examples pyproject.toml tests torchops
+IN_CLANG_COPY = cd build/clang && CXX=$(CLANG) TORCHOPS_CUDA=0 OMP_NUM_THREADS=2 \
+	OMP_WAIT_POLICY=passive $(abspath $(RUN))
 test-clang: $(VENV)/installed-test
-	mkdir -p build/clang/torchops
-	tar -c --exclude=torchops/lib torchops csrc | tar -x -C build/clang
-	CXX=$(CLANG) TORCHOPS_CUDA=0 $(RUN) build/clang/torchops/_build.py
-	cp -R tests benchmarks examples pyproject.toml build/clang
-	cd build/clang && export CXX=$(CLANG) TORCHOPS_CUDA=0 OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive && \
-		$(abspath $(RUN)) -m pytest -q -n auto --maxprocesses 8 --kernels && \
-		$(abspath $(RUN)) -m pytest -q tests/test_fork.py tests/test_instruction_sets.py
+	rm -rf $(CLANG_COPY:%=build/clang/%) && mkdir -p build/clang
+	tar -c --exclude=torchops/lib $(CLANG_COPY) | tar -x -C build/clang
+	$(IN_CLANG_COPY) torchops/_build.py
+	$(IN_CLANG_COPY) -m torchops
+	$(IN_CLANG_COPY) -m pytest -q -n auto --maxprocesses 8 --kernels
+	$(IN_CLANG_COPY) -m pytest -q tests/test_fork.py tests/test_instruction_sets.py
 
 build/macos/torch-%:
 	$(RUN) -m pip install --quiet --no-deps --no-compile --platform macosx_14_0_arm64 \
