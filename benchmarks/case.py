@@ -51,9 +51,9 @@ class Trial:
     ours: Contender
     peers: Sequence[Contender]
     # Judges our answer without using torchops.
-    verify: Callable[[Any], str | None]
+    verify: Callable[[Any], str | None] | None = None
     # Judges a peer's answer (first) by ours (second), once that is verified.
-    compare: Callable[[Any, Any], str | None]
+    compare: Callable[[Any, Any], str | None] | None = None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def run_case(op: str, case: Case, device: torch.device, seconds_each: float) -> 
 
     ours = Stopwatch(trial.ours.call, device, fewest_rounds=3)
     answer = _first_answer(trial.ours, ours)
-    if problem := trial.verify(answer):
+    if trial.verify and (problem := trial.verify(answer)):
         raise WrongAnswerError(f"{op}, {case.name}: {problem}")
 
     stopwatches: dict[str, Stopwatch] = {}
@@ -34,7 +34,8 @@ def run_case(op: str, case: Case, device: torch.device, seconds_each: float) -> 
             problems[peer.name] = f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"
             continue
         stopwatches[peer.name] = stopwatch
-        problems[peer.name] = trial.compare(peer_answer, answer) if peer.same_job else None
+        compare = trial.compare if peer.same_job else None
+        problems[peer.name] = compare(peer_answer, answer) if compare else None
         del peer_answer
     del answer
 

@@ -9,7 +9,7 @@ import torchvision
 import torchops
 from tests.reference import suppression as reference
 from tests.support import scenes
-from tests.support.calls import on
+from tests.support.calls import index_usage, on
 
 A = [0.0, 0.0, 10.0, 10.0]
 # Around the vector widths, the sort's switches and the point where indexing starts to pay.
@@ -93,11 +93,13 @@ def test_shapes_in_the_index(device, shape, dtype, threshold, offset, metric):
     all_scores[extra] = 2  # They go first, so that the index is built while the shapes are alive.
     if offset:  # It would give the empty boxes an area.
         all_boxes[extra, :2] = 1
-    before = torch.ops.detops._indexed_boxes()
-    keep = on(device, torchops.nms, all_boxes, all_scores, threshold, offset=offset, metric=metric)
+    with index_usage() as usage:
+        keep = on(
+            device, torchops.nms, all_boxes, all_scores, threshold, None, None, offset, metric
+        )
     assert keep.tolist() == extra + expected
     if device == "cpu":
-        assert torch.ops.detops._indexed_boxes() - before > len(boxes)
+        assert usage.grids > len(boxes)
 
 
 @pytest.mark.parametrize("cap", [0, 1, 5, 100, 2**62])

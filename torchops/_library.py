@@ -11,6 +11,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import threading
 import warnings
 from pathlib import Path
 
@@ -77,3 +78,6 @@ torch.ops.load_library(library_path())
 ops = torch.ops.detops
 # Makes the native library's warnings Python warnings, which can be filtered.
 torch.library.impl("detops::_warn", "BackendSelect", warnings.warn)
+# Long calls run this now and then. Entering any Python function runs the pending signal handlers.
+torch.library.impl("detops::_run_signal_handlers", "CPU", lambda: None)
+ops._set_main_thread(threading.main_thread().ident)

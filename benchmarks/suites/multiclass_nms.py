@@ -18,7 +18,7 @@ CUDA_LEADS = {1: 5, 32: 20}  # By batch size.
 def cases(settings: Settings) -> Iterator[Case]:
     for size, anchors in [(1, 8_400), (32, 8_400)] if settings.cuda else [(4, None)]:
         name = f"{size}x{anchors:,}x80" if anchors else f"batch of {size}"
-        for threshold, lead in [(0.25, 4), (0.05, 4), (0.001, 50)]:
+        for threshold, lead in [(0.25, 6), (0.05, 6), (0.001, 160)]:
             for transposed in (False, True):
                 yield Case(
                     f"{name} (objects > {threshold}){', transposed' if transposed else ''}",

@@ -13,6 +13,7 @@ from benchmarks.checks.compare import same_selection
 from benchmarks.checks.suppression import check_nms
 from benchmarks.peers.pytorch import ROUND_TRIP, round_trip
 from benchmarks.peers.suppression import nms_peers
+from benchmarks.suites.growth import TENTH
 from benchmarks.workloads import shapes
 from benchmarks.workloads.pictures import (
     Workload,
@@ -23,7 +24,7 @@ from benchmarks.workloads.pictures import (
 )
 
 IOU_THRESHOLD = 0.5
-TENTH = "a tenth of the boxes"
+ONE_THREAD = "one thread"
 CUDA_SWITCHES = (512, 24_576)
 HARD_SHAPES = {
     "one pile": (shapes.one_pile, 20_000),
@@ -39,13 +40,16 @@ def cases(settings: Settings) -> Iterator[Case]:
     if settings.cuda:
         targets = [Target(3)] * 5 + [Target(20)]
     else:
-        targets = [Target(4, "torchvision"), Target(3), Target(6), Target(6), *[Target(15)] * 2]
+        targets = [Target(4, "torchvision"), Target(5), Target(6), Target(6), *[Target(30)] * 2]
     for workload, target in zip(single_pictures(settings), targets, strict=False):
         yield Case(workload.name, partial(_trial, workload), target, headline=True)
     large, huge = tiled_crowd(settings, 4, 4), tiled_crowd(settings, 10, 16)
     yield Case(large.name, partial(_trial, large), targets[-1], headline=True, measure_memory=True)
-    linear = Target(15, TENTH, at_most=True)
+    linear = Target(15 if settings.cuda else 13, TENTH, at_most=True)
     yield Case(huge.name, partial(_growth_trial, huge, large), linear, measure_memory=True)
+    for workload in [large, huge] if torch.get_num_threads() > 1 and not settings.cuda else []:
+        build = partial(_threads_trial, workload)
+        yield Case(f"{workload.name}, on threads", build, Target(1.6, ONE_THREAD))
 
 
 def switch_cases(settings: Settings) -> Iterator[Case]:
@@ -92,6 +96,18 @@ def _growth_trial(workload: Workload, tenth: Workload) -> Trial:
     trial = _trial(workload)
     smaller = partial(torchops.nms, *tenth.load(), IOU_THRESHOLD)
     return replace(trial, peers=[*trial.peers, Contender(TENTH, smaller, same_job=False)])
+
+
+def _threads_trial(workload: Workload) -> Trial:
+    trial, threads = _trial(workload), torch.get_num_threads()
+
+    def on_one_thread() -> Tensor:
+        torch.set_num_threads(1)
+        keep: Tensor = trial.ours.call()
+        torch.set_num_threads(threads)
+        return keep
+
+    return replace(trial, peers=[Contender(ONE_THREAD, on_one_thread, same_job=False)])
 
 
 def _with_scores(

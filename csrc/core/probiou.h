@@ -75,10 +75,15 @@ DETOPS_INLINE double distance_limit(double threshold) {
   return 1.001 * -std::log(1 - gap * gap + kEps) + 2 * kLeastDistance;
 }
 
-// D is at least dx^2 / 4 (var_a + var_b) along any axis. So for it to be under `limit`, these
-// bounds of 2 sqrt(limit) standard deviations must meet.
+// D is at least dx^2 / 4 (var_a + var_b) along any axis. So for it to be under `limit`, ellipses of
+// 2 sqrt(limit) standard deviations must meet. Their axes are this many times the boxes' sides.
+DETOPS_INLINE double reach(double limit) {
+  return std::sqrt(4 * limit / 3);
+}
+
+// Of that ellipse.
 DETOPS_INLINE Measured<double> bounds(const RotatedBox& box, double limit) {
-  const double per_length = std::sqrt(4 * limit / 3);
+  const double per_length = reach(limit);
   return bounds_around(
       box, per_length * std::hypot(box.half_width * box.cos, box.half_height * box.sin),
       per_length * std::hypot(box.half_width * box.sin, box.half_height * box.cos));

@@ -20,6 +20,11 @@ class RotatedTest {
     return metric_ == Metric::probiou ? probiou::bounds(box, distance_limit_) : upright_bounds(box);
   }
 
+  // Boxes that pass intersect once their sides are this many times as long.
+  DETOPS_INLINE double reach() const {
+    return metric_ == Metric::probiou ? probiou::reach(distance_limit_) : 1;
+  }
+
   // Of two boxes' bounds.
   template <typename V>
   DETOPS_INLINE auto may_pass(const Measured<V>& a, const Measured<V>& b) const {

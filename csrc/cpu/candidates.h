@@ -25,6 +25,9 @@ class CandidateFinder {
     threshold_ = std::nextafter(threshold_, kInfinity<S>);
   }
 
+  // The lowest score that passes for any class. NaN if all do.
+  S threshold() const { return threshold_; }
+
   // Fills `found` with every candidate before the returned key, in order. They are the best
   // `wanted` or more, less those that the top-k turns away.
   Key find(int64_t wanted, std::vector<Key>& found) const {
@@ -38,7 +41,7 @@ class CandidateFinder {
       first = end;
     }
     std::erase_if(found, [&](Key key) { return key >= cutoff; });
-    DETOPS_KERNEL(sort_keys)(found.data(), found.size());
+    sort_on_threads(found.data(), found.size());
     return cutoff;
   }
 
@@ -55,7 +58,7 @@ class CandidateFinder {
 
     std::vector<int64_t> admitted(per_class ? head_.classes : 1);
     const auto keys = shortlist.sorted();
-    found.reserve(found.size() + keys.size());
+    if (found.empty()) found.reserve(keys.size());
     for (Key key : keys) {
       if (!head_.multi_label) {
         const uint32_t box = index_of(key) / uint32_t(head_.classes);
@@ -135,13 +138,12 @@ class CandidateFinder {
     const View& scores = head_.scores;
     // Where there is one image, this pass is most of the call, and has the threads to itself.
     constexpr int64_t kScoresPerThread = 1 << 17;
-    at::parallel_for(first, end, divide_up(kScoresPerThread, head_.classes),
-                     [&](int64_t from, int64_t to) {
-                       const Line row{scores, image_ * scores.stride[0] + from * scores.stride[1],
-                                      scores.stride[2], head_.classes};
-                       DETOPS_KERNEL(row_maxima)(row, scores.stride[1], to - from, head_.background,
-                                                 best + (from - first));
-                     });
+    const int64_t start = image_ * scores.stride[0] + first * scores.stride[1];
+    const int64_t grain = divide_up(kScoresPerThread, head_.classes);
+    for_each_range(end - first, grain, [&](int64_t from, int64_t to) {
+      const Line row{scores, start + from * scores.stride[1], scores.stride[2], head_.classes};
+      DETOPS_KERNEL(row_maxima)(row, scores.stride[1], to - from, head_.background, best + from);
+    });
     shortlist.scan(
         {View{best, kScalarType<S>}, 0, 1, end - first},
         [&] {
@@ -156,7 +158,7 @@ class CandidateFinder {
 
   const Head& head_;
   const int64_t image_;
-  S threshold_ = NAN;  // The lowest score that passes for any class. NaN if all do.
+  S threshold_ = NAN;
 };
 
 }  // namespace detops::cpu

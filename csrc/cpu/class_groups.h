@@ -3,12 +3,13 @@
 
 #include <algorithm>
 
-#include "cpu/dispatch.h"
-#include "cpu/kernels/buffer.h"
-#include "cpu/kernels/suppression/sort.h"
+#include "cpu/sample_sort.h"
 #include "ops/tensors.h"
 
 namespace detops::cpu {
+
+// Gathering fewer values than this takes less time than waking a thread.
+inline constexpr int64_t kRowsPerThread = 1 << 15;
 
 // The class_key of each listed row, or null where there are no classes.
 class ClassKeys {
@@ -17,7 +18,9 @@ class ClassKeys {
       : keys_(classes.defined() ? count : 0), present_(classes.defined()) {
     const View view = view_of(classes, 1);
     view.typed([&, stride = view.stride[0]](const auto* ids) {
-      for (uint32_t i = 0; i < count; ++i) keys_[i] = class_key(ids[rows[i] * stride]);
+      for_each_range(count, kRowsPerThread, [&](int64_t first, int64_t end) {
+        for (int64_t i = first; i < end; ++i) keys_[i] = class_key(ids[rows[i] * stride]);
+      });
     });
   }
 
@@ -51,16 +54,29 @@ class Groups {
     for (uint32_t i = 0; i < count; ++i) this->rows[i] = rows[positions[i]];
   }
 
-  // Calls `work(first, count)` for each class.
-  template <typename Work>
-  void for_each(const Work& work) const {
-    for_each_item(size_, total_ >= kFewestForThreads,
-                  [&](int64_t i) { work(starts_[i], starts_[i + 1] - starts_[i]); });
+  // Calls `work(first, count)` for each class, on threads. Those that `can_use_threads(count)` go
+  // one at a time instead, if they are more than a thread's share.
+  template <typename Work, typename CanUseThreads = bool (*)(uint32_t)>
+  void for_each(
+      const Work& work,
+      const CanUseThreads& can_use_threads = [](uint32_t) { return false; }) const {
+    const bool is_large = total_ >= kFewestForThreads;
+    const size_t share = is_large ? total_ / available_threads() : total_;
+    std::vector<size_t> alone;
+    for (size_t i = 0; share < total_ && i < size_; ++i) {
+      if (length(i) > share && can_use_threads(length(i))) alone.push_back(i);
+    }
+    for (const size_t i : alone) work(starts_[i], length(i));
+    for_each_item(size_, is_large, [&](size_t i) {
+      if (!std::ranges::binary_search(alone, i)) work(starts_[i], length(i));
+    });
   }
 
   const Buffer<uint32_t> positions, rows;
 
  private:
+  uint32_t length(size_t group) const { return starts_[group + 1] - starts_[group]; }
+
   void group_by_counting(const uint64_t* classes, uint64_t lowest, size_t range) {
     const Buffer<uint32_t> next(range);
     std::fill_n(next.data(), range, 0);
@@ -78,7 +94,7 @@ class Groups {
     using Key = unsigned __int128;
     const Buffer<Key> keys(total_);
     for (uint32_t i = 0; i < total_; ++i) keys[i] = Key(classes[i]) << 32 | i;
-    DETOPS_KERNEL(sort_keys)(keys.data(), size_t(total_));
+    sort_on_threads(keys.data(), total_);
     for (uint32_t i = 0; i < total_; ++i) {
       positions[i] = index_of(keys[i]);
       if (i == 0 || keys[i] >> 32 != keys[i - 1] >> 32) starts_[size_++] = i;

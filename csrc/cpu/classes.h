@@ -8,6 +8,7 @@
 namespace detops::cpu {
 
 // In both, `classes` holds a class_key for each of the `count` rows, or is null for one class.
+// The cap is for each class.
 
 // As `greedy`, within each class.
 template <typename Boxes>

@@ -3,6 +3,7 @@
 #include "cpu/dispatch.h"
 #include "cpu/kernels/geometry/coding.h"
 #include "cpu/output.h"
+#include "cpu/threads.h"
 
 namespace detops::cpu {
 namespace {
@@ -17,7 +18,7 @@ struct CodingEngine {
     if (count == 0) return result;
     const auto values = task.values.expect_contiguous();
     const CodingJob job = task.job(*values, result);
-    at::parallel_for(0, count, kBoxesPerThread, [&](int64_t first, int64_t end) {
+    for_each_range(count, kBoxesPerThread, [&](int64_t first, int64_t end) {
       with_precision(task.precision,
                      [&]<typename T>(T) { DETOPS_KERNEL(code_boxes, T)(job, first, end); });
     });
@@ -26,7 +27,7 @@ struct CodingEngine {
 
   static void differentiate(const CodingBackward& task) {
     const CodingBackwardJob job = task.job();
-    at::parallel_for(0, task.values.numel() / 4, kBoxesPerThread, [&](int64_t first, int64_t end) {
+    for_each_range(task.values.numel() / 4, kBoxesPerThread, [&](int64_t first, int64_t end) {
       with_precision(task.precision, [&]<typename T>(T) {
         DETOPS_KERNEL(differentiate_coding, T)(job, first, end);
       });

@@ -19,18 +19,53 @@ struct ImageOutput {
   int64_t *labels, *indices;
 };
 
+// Head::group, with a binary search for a box's level.
+class SuppressionGroups {
+ public:
+  explicit SuppressionGroups(const Head& head)
+      : scope_(head.suppress_by),
+        levels_(scope_ == Scope::level ? head.levels : 0),
+        ends_(levels_) {
+    for (int64_t level = 0, end = 0; level < levels_; ++level)
+      ends_[level] = end = head.level_end(level, end);
+  }
+
+  uint64_t of(int64_t box, int64_t label) const {
+    return scope_ == Scope::label ? label
+                                  : std::upper_bound(ends_.data(), ends_ + levels_, box) - ends_;
+  }
+
+ private:
+  const Scope scope_;
+  const int64_t levels_;
+  const Buffer<int64_t> ends_;
+};
+
+// How many of a group can reach the results. Within one class, the limit per class and the
+// threshold on lowered scores turn away only the last. In a mixed group they may turn away any.
+uint32_t cap_per_group(const Head& head, uint32_t candidates) {
+  if (head.suppress_by == Scope::label || head.classes == 1)
+    return std::min(head.max_output, head.max_per_class);
+  const bool filtered =
+      head.max_per_class < head.max_output || (head.soft && head.class_thresholds);
+  return filtered ? candidates : head.max_output;
+}
+
 // Decodes and suppresses `found`, writes what is kept, and returns how many. Lowered scores are
-// final only if they rank before `cutoff`, so it stops at the first that does not.
+// final only if they rank before `cutoff`, and pass for no class if they are under `lowest`.
 // `head` is a copy, which no store can alias.
 template <typename T, typename S>
 int64_t select_from(const Head head, int64_t image, std::vector<RankKey<S>>& found,
-                    RankKey<S> cutoff, const ImageOutput<T, S>& out) {
+                    RankKey<S> cutoff, S lowest, const ImageOutput<T, S>& out) {
   using Key = RankKey<S>;
   const uint32_t classes = head.classes;
+  // Picks come best first, so one that cannot be written lowers none that can. fmax drops a NaN.
+  const S min_score = std::fmax(S(0), std::fmax(lowest, score_of<S>(cutoff)));
   if (head.soft) {  // Its ties go to the lower row.
-    std::erase_if(found, [](Key key) { return !(score_of<S>(key) >= 0); });
+    std::erase_if(found, [=](Key key) { return !(score_of<S>(key) >= min_score); });
     std::ranges::sort(found, {}, index_of<Key>);
   }
+  const SuppressionGroups group(head);
   const Buffer<Box<T>> boxes(found.size());
   const Buffer<uint64_t> groups(found.size());
   const Buffer<uint32_t> rows(found.size());
@@ -38,7 +73,7 @@ int64_t select_from(const Head head, int64_t image, std::vector<RankKey<S>>& fou
   for (const Key key : found) {
     const uint32_t box = index_of(key) / classes, label = index_of(key) % classes;
     boxes[count] = head.decoded<T>(image, box, label);
-    groups[count] = head.group(head.suppress_by, box, label);
+    groups[count] = group.of(box, label);
     found[count] = key;
     rows[count] = count;
     count += head.large_enough(boxes[count]);
@@ -59,13 +94,12 @@ int64_t select_from(const Head head, int64_t image, std::vector<RankKey<S>>& fou
 
   const UprightBoxes<T> upright{reinterpret_cast<const T*>(boxes.data())};
   const uint64_t* grouping = head.suppress_by == Scope::image ? nullptr : groups.data();
-  const bool filtered = class_limited || (head.soft && head.class_thresholds);
-  const uint32_t cap = filtered ? count : head.max_output;
+  const uint32_t cap = cap_per_group(head, count);
   if (head.soft) {
     const Buffer<S> scores(count);
     const Buffer<Key> picks(count);
     std::transform(found.begin(), found.begin() + count, scores.data(), score_of<S>);
-    const SoftRule rule{head.decay, head.lowest_soft_score(), cap};
+    const SoftRule rule{head.decay, min_score, cap};
     const uint32_t picked =
         soft_by_class(upright, scores.data(), rule, rows, grouping, count, picks.data());
     for (uint32_t i = 0; i < picked && written < head.max_output; ++i) {
@@ -75,7 +109,7 @@ int64_t select_from(const Head head, int64_t image, std::vector<RankKey<S>>& fou
     }
   } else {
     const Buffer<uint32_t> kept(count);
-    const GreedyRule rule{T(head.iou_threshold), Metric::iou, cap};
+    const GreedyRule rule{{T(head.iou_threshold), Metric::iou}, cap};
     const uint32_t size = greedy_by_class(upright, rule, rows, grouping, count, kept, nullptr);
     for (uint32_t i = 0; i < size && written < head.max_output; ++i)
       write(kept[i], score_of<S>(found[kept[i]]));
@@ -92,7 +126,7 @@ int64_t detect_in_image(const Head& head, int64_t image, const ImageOutput<T, S>
   for (int64_t wanted = first_shortlist_length(cap); count < cap;
        wanted = next_shortlist_length(wanted, count, cap)) {
     const RankKey<S> cutoff = finder.find(wanted, found);
-    count = select_from(head, image, found, cutoff, out);
+    count = select_from(head, image, found, cutoff, finder.threshold(), out);
     if (cutoff == kNoKey<S>) break;
   }
   std::fill(out.boxes + 4 * count, out.boxes + 4 * cap, 0);

@@ -1,9 +1,5 @@
-// Choosing the instruction set, and sharing work among threads.
+// Choosing the instruction set.
 #pragma once
-
-#include <ATen/Parallel.h>
-
-#include <atomic>
 
 #include "cpu/kernels/isa.h"
 
@@ -27,18 +23,5 @@ Isa active_isa();
 #define DETOPS_KERNEL(...) \
   [](auto&&... arguments) { return DETOPS_KERNEL_FOR(DEFAULT, __VA_ARGS__); }
 #endif
-
-// Calls `work(i)` for each i below `count`. Items differ in cost, so threads take them in turn.
-template <typename Work>
-void for_each_item(int64_t count, bool use_threads, const Work& work) {
-  if (!use_threads || count < 2) {
-    for (int64_t i = 0; i < count; ++i) work(i);
-    return;
-  }
-  std::atomic<int64_t> next = 0;
-  at::parallel_for(0, count, 1, [&](int64_t, int64_t) {
-    for (int64_t i; (i = next.fetch_add(1, std::memory_order_relaxed)) < count;) work(i);
-  });
-}
 
 }  // namespace detops::cpu

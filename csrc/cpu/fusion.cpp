@@ -50,7 +50,7 @@ FusedTensors fuse_boxes(const Fusion& task) {
   const double total_weight = weigh_scores(task, weighted);
   const Buffer<uint32_t> rows(count), cluster_of(count), members(count);
   const Buffer<Merger> sums(count);
-  DETOPS_KERNEL(order_scores)(weighted.data(), size_t(count), rows.data());
+  order_on_threads(weighted.data(), count, rows);
   with_precision(compute_type(task.boxes), [&]<typename T>(T) {
     if (count > 0) find_clusters<T>(task, weighted, rows, cluster_of, sums);
   });
@@ -67,7 +67,7 @@ FusedTensors fuse_boxes(const Fusion& task) {
     const double agreement = std::min<int64_t>(models, members[row]) / total_weight;
     clusters[size] = row, cluster_scores[size++] = sums[row].weight / members[row] * agreement;
   }
-  DETOPS_KERNEL(order_scores)(cluster_scores.data(), size_t(size), order.data());
+  order_on_threads(cluster_scores.data(), size, order);
 
   at::Tensor fused = new_tensor({size, 4}, at::kDouble), scores = new_tensor({size}, at::kDouble);
   at::Tensor group = new_tensor({count}, at::kLong);

@@ -6,6 +6,7 @@
 #include "cpu/kernels/suppression/sort.h"
 #include "cpu/kernels/vector/scan.h"
 #include "cpu/output.h"
+#include "cpu/threads.h"
 
 namespace detops::cpu {
 namespace {
@@ -48,7 +49,7 @@ struct MaskEngine {
     const View view = view_of(dense, 3);
     uint8_t* bits = result.mutable_data_ptr<uint8_t>();
     const int64_t grain = divide_up(kBytesPerThread, width * dense.element_size());
-    at::parallel_for(0, dense.size(0) * height, grain, [&](int64_t first, int64_t end) {
+    for_each_range(dense.size(0) * height, grain, [&](int64_t first, int64_t end) {
       DETOPS_KERNEL(pack_rows)(view, height, width, first, end, bits);
     });
     return result;
@@ -59,8 +60,8 @@ struct MaskEngine {
     at::Tensor result = new_large_tensor({masks.count, masks.height, masks.width}, at::kBool);
     if (result.numel() == 0) return result;
     bool* dense = result.mutable_data_ptr<bool>();
-    at::parallel_for(
-        0, masks.count * masks.height, divide_up(kBytesPerThread, masks.width),
+    for_each_range(
+        masks.count * masks.height, divide_up(kBytesPerThread, masks.width),
         [&](int64_t first, int64_t end) { DETOPS_KERNEL(unpack_rows)(masks, first, end, dense); });
     return result;
   }
@@ -101,6 +102,7 @@ struct MaskEngine {
     const View classes = view_of(task.classes, 1);
     std::unordered_map<uint64_t, std::vector<const TiledMask*>> kept_by_class;
     std::vector<int64_t> keep;
+    InterruptPoll poll;
     for (const uint32_t index : best_first(task.scores)) {
       if (std::ssize(keep) == task.max_output) break;
       const TiledMask& mask = masks[index];
@@ -108,6 +110,7 @@ struct MaskEngine {
       classes.typed([&](const auto* ids) { key = class_key(ids[index * classes.stride[0]]); });
       std::vector<const TiledMask*>& rivals = kept_by_class[key];
       const bool suppressed = std::ranges::any_of(rivals, [&](const TiledMask* rival) {
+        poll.charge(1 + mask.partial_tiles.size());
         return masks_may_exceed(rival->area, mask.area, task.metric, task.iou_threshold) &&
                overlap_of(*rival, mask, task.metric) > task.iou_threshold;
       });

@@ -3,6 +3,7 @@
 #include "cpu/dispatch.h"
 #include "cpu/kernels/geometry/pairwise.h"
 #include "cpu/output.h"
+#include "cpu/threads.h"
 
 namespace detops::cpu {
 namespace {
@@ -13,7 +14,7 @@ constexpr int64_t kPairsPerThread = 32768, kAlignedPairsPerThread = 4096;
 // Calls `work(tile)` for runs of aligned pairs.
 template <typename Work>
 void for_each_run(const PairwiseJob& job, const Work& work) {
-  at::parallel_for(0, job.rows, kAlignedPairsPerThread, [&](int64_t first, int64_t end) {
+  for_each_range(job.rows, kAlignedPairsPerThread, [&](int64_t first, int64_t end) {
     work(PairwiseTile{0, first, end - first, first, end - first});
   });
 }
@@ -26,7 +27,7 @@ void for_each_tall_tile(const PairwiseJob& job, const Work& work) {
   const int64_t bands = divide_up(job.columns, kMostColumns), width = divide_up(job.columns, bands);
   // Work is counted in rows of bands, [batch, band, row], so that a few long rows are shared too.
   const int64_t grain = divide_up(kPairsPerThread, width + kPairsPerRowSetUp);
-  at::parallel_for(0, job.batch * bands * job.rows, grain, [&](int64_t first, int64_t end) {
+  for_each_range(job.batch * bands * job.rows, grain, [&](int64_t first, int64_t end) {
     while (first < end) {
       const int64_t row = first % job.rows, column = first / job.rows % bands * width;
       const PairwiseTile tile{first / (bands * job.rows), row,

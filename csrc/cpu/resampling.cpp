@@ -4,6 +4,7 @@
 #include "cpu/kernels/masks/keypoints.h"
 #include "cpu/kernels/masks/resampling.h"
 #include "cpu/output.h"
+#include "cpu/threads.h"
 
 namespace detops::cpu {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 constexpr int64_t kBytesPerThread = 1 << 17;
 // Masks differ in cost, so each thread gets several tiles.
 constexpr int64_t kTilesPerThread = 8;
+// A call can be interrupted only between tiles.
+constexpr int64_t kMostBytesPerTile = 1 << 24;
 // Every mask reads the prototypes, so they go in bands that the second-level cache holds.
 constexpr int64_t kPrototypeBandBytes = 1 << 19;
 // Each band loads one source row again, and works out its taps.
@@ -22,9 +25,10 @@ template <typename Work>
 void for_each_tile(const Resampling& task, const at::Tensor& result, const Work& work) {
   const int64_t count = task.options.count, height = task.options.height;
   const int64_t source_bytes = task.values.numel() * c10::elementSize(task.precision);
-  const int64_t shares = std::min<int64_t>((source_bytes + result.nbytes()) / kBytesPerThread,
-                                           kTilesPerThread * at::get_num_threads());
-  const int64_t tiles = at::get_num_threads() > 1 ? std::max<int64_t>(shares, 1) : 1;
+  const int64_t bytes = source_bytes + result.nbytes(), threads = available_threads();
+  const int64_t shares =
+      threads > 1 ? std::min(bytes / kBytesPerThread, kTilesPerThread * threads) : 0;
+  const int64_t tiles = std::max(shares, 1 + bytes / kMostBytesPerTile);
   const bool shares_source = task.options.source == MaskSource::prototypes && count > 1;
   const int64_t wanted_bands = std::max(
       divide_up(tiles, count), shares_source ? divide_up(source_bytes, kPrototypeBandBytes) : 1);

@@ -5,6 +5,7 @@
 #include "cpu/dispatch.h"
 #include "cpu/kernels/masks/mask_words.h"
 #include "cpu/output.h"
+#include "cpu/threads.h"
 #include "ops/masks.h"
 
 namespace detops::cpu {

@@ -8,10 +8,8 @@
 #include <numeric>
 #include <span>
 
-#include "cpu/dispatch.h"
-#include "cpu/kernels/buffer.h"
-#include "cpu/kernels/suppression/sort.h"
 #include "cpu/kernels/vector/scan.h"
+#include "cpu/sample_sort.h"
 
 namespace detops::cpu {
 
@@ -70,12 +68,13 @@ class Shortlist {
       }
       size_ = end - keys_;
       while (size_ > kSlack * wanted_) shorten();
+      poll_.charge(1 + count);
     }
   }
 
   std::span<Key> sorted() {
     if (2 * size_ > 3 * wanted_) shorten();  // Under half as many again are quicker to sort.
-    DETOPS_KERNEL(sort_keys)(keys_.data(), size_t(size_));
+    sort_on_threads(keys_.data(), size_);
     return {keys_.data(), size_t(size_)};
   }
 
@@ -113,6 +112,7 @@ class Shortlist {
   const Buffer<uint32_t> found_;
   int64_t size_ = 0;
   Key cutoff_ = kNoKey<S>;
+  InterruptPoll poll_;
 };
 
 }  // namespace detops::cpu

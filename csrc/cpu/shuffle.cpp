@@ -4,6 +4,7 @@
 #include "cpu/dispatch.h"
 #include "cpu/kernels/shuffle/shuffle.h"
 #include "cpu/output.h"
+#include "cpu/threads.h"
 
 namespace detops::cpu {
 namespace {
@@ -26,7 +27,7 @@ struct ShuffleEngine {
     const ShuffleJob job{task.shape, channels_last, result.element_size(), upscale ? from : to,
                          upscale ? to : from};
     const int64_t grain = divide_up(kBytesPerThread, result.nbytes() / job.strips());
-    at::parallel_for(0, job.strips(), grain, [&](int64_t first, int64_t end) {
+    for_each_range(job.strips(), grain, [&](int64_t first, int64_t end) {
       DETOPS_KERNEL(shuffle_strips)(job, first, end);
     });
     return result;

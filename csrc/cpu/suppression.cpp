@@ -2,9 +2,10 @@
 
 #include "cpu/class_groups.h"
 #include "cpu/classes.h"
-#include "cpu/kernels/suppression/index_usage.h"
+#include "cpu/kernels/suppression/index/usage.h"
 #include "cpu/output.h"
 #include "cpu/shortlist.h"
+#include "cpu/tiles.h"
 
 namespace detops::cpu {
 namespace {
@@ -23,66 +24,49 @@ struct BoxesAs {
   const UprightBoxes<T> boxes;
 };
 
-struct Ranked {
-  uint32_t count;
-  bool complete;  // No candidate was left out.
-};
-
-// Lists at least the best `wanted` rows whose score is over the threshold, best first.
+// Lists the rows whose score is over the threshold, ascending, and returns how many. `spare` has
+// room for the line, and `scores` is set to those rows' own.
 template <typename S>
-Ranked rank_rows(const at::Tensor& scores, std::optional<double> threshold, int64_t wanted,
-                 uint32_t* rows) {
-  const View view = view_of(scores, 1);
-  const int64_t count = scores.size(0);
-  const Line line{view, 0, view.stride[0], count};
-  const S lowest = threshold ? S(*threshold) : NAN;
-  if (2 * wanted >= count) {  // A shortlist would leave out too few to pay.
-    const Buffer<S> spare(count);
-    const S* values = DETOPS_KERNEL(read_line)(line, spare.data());
-    if (!threshold) {
-      DETOPS_KERNEL(order_scores)(values, size_t(count), rows);
-      return {uint32_t(count), true};
-    }
-    const Buffer<uint32_t> found(count + kAppendSlack);
-    uint32_t passed = 0;
-    for (uint32_t i = 0, size = DETOPS_KERNEL(find_at_least)(values, uint32_t(count), lowest,
-                                                             found.data());
-         i < size; ++i) {
-      const uint32_t row = found[passed] = found[i];
-      const S score = spare[passed] = values[row];
-      passed += score > lowest;
-    }
-    DETOPS_KERNEL(order_scores)(spare.data(), size_t(passed), rows);
-    for (uint32_t i = 0; i < passed; ++i) rows[i] = found[rows[i]];
-    return {passed, true};
+uint32_t list_passing(const Line& line, std::optional<double> threshold, uint32_t* rows, S* spare,
+                      const S*& scores) {
+  const uint32_t count = line.length;
+  const S* all = scores = DETOPS_KERNEL(read_line)(line, spare);
+  if (!threshold) {
+    std::iota(rows, rows + count, 0);
+    return count;
   }
-  Shortlist<S> shortlist(wanted, count);
-  shortlist.scan(
-      line, [&] { return shortlist.lowest_score(lowest); },
-      [&](int64_t row, S score) {
-        return !threshold || score > lowest ? rank_key(score, row) : kNoKey<S>;
-      });
-  const auto keys = shortlist.sorted();
-  for (size_t i = 0; i < keys.size(); ++i) rows[i] = index_of(keys[i]);
-  return {uint32_t(keys.size()), shortlist.cutoff() == kNoKey<S>};
+  const S lowest = S(*threshold);
+  uint32_t passed = 0;
+  for (uint32_t i = 0, size = DETOPS_KERNEL(find_at_least)(all, count, lowest, rows); i < size;
+       ++i) {
+    const uint32_t row = rows[passed] = rows[i];
+    const S score = spare[passed] = all[row];
+    passed += score > lowest;
+  }
+  scores = spare;
+  return passed;
 }
 
 // The outcome of greedy suppression, until it is written to tensors.
 class Selection {
  public:
   explicit Selection(const Suppression& task, bool either_diagonal = false)
-      : rows_(task.count()), kept_(task.count()), keeper_(task.match ? task.count() : 0) {
-    const int64_t cap = std::min(task.max_output, task.count());
-    for (int64_t wanted = first_shortlist_length(cap);;
-         wanted = next_shortlist_length(wanted, size_, cap)) {
-      const Ranked ranked = with_precision(compute_type(task.scores), [&](auto score) {
-        return rank_rows<decltype(score)>(task.scores, task.score_threshold, wanted, rows_);
-      });
-      size_ = with_precision(compute_type(task.boxes), [&](auto number) {
-        return suppress<decltype(number)>(task, ranked.count, cap, either_diagonal);
-      });
-      if (ranked.complete || size_ == cap) return;
-    }
+      : task_(task),
+        either_diagonal_(either_diagonal),
+        cap_(std::min(task.max_output, task.count())),
+        rows_(task.count() + kAppendSlack),
+        kept_(task.count()),
+        keeper_(task.match ? task.count() : 0) {
+    const View view = view_of(task.scores, 1);
+    const Line scores{view, 0, view.stride[0], task.count()};
+    with_precision(compute_type(task.scores), [&]<typename S>(S) {
+      // A shortlist must leave out half to pay.
+      for (int64_t wanted = first_shortlist_length(cap_); 2 * wanted < task.count();
+           wanted = next_shortlist_length(wanted, size_, cap_)) {
+        if (select_from_best<S>(scores, wanted)) return;
+      }
+      select_from_all<S>(scores);
+    });
   }
 
   int64_t size() const { return size_; }
@@ -92,7 +76,9 @@ class Selection {
   at::Tensor keep(int64_t length) const {
     at::Tensor result = new_tensor({length}, kScalarType<Index>);
     Index* out = static_cast<Index*>(result.mutable_data_ptr());
-    for (int64_t i = 0; i < size_; ++i) out[i] = rows_[kept_[i]];
+    for_each_range(size_, kRowsPerThread, [&](int64_t first, int64_t end) {
+      for (int64_t i = first; i < end; ++i) out[i] = rows_[kept_[i]];
+    });
     std::fill(out + size_, out + length, 0);
     return result;
   }
@@ -107,32 +93,79 @@ class Selection {
   }
 
  private:
-  template <typename T>
-  uint32_t suppress(const Suppression& task, uint32_t count, uint32_t cap, bool either_diagonal) {
-    const T threshold = T(task.iou_threshold);
-    const GreedyRule rule{task.match ? strict_threshold(threshold) : threshold, task.metric, cap,
-                          task.fast};
-    const ClassKeys classes(task.classes, rows_, count);
-    uint32_t* keeper = task.match ? keeper_.data() : nullptr;
-    if (!task.rotated) {
-      const BoxesAs<T> upright(task.boxes, task.offset, either_diagonal);
-      return greedy_by_class(upright.boxes, rule, rows_, classes, count, kept_, keeper);
-    }
-    const View view = view_of(task.boxes, 2);
-    const Buffer<RotatedBox> boxes(count);
-    const Buffer<uint32_t> ranks(count);
-    at::parallel_for(0, count, kRotatedBoxesPerThread, [&](int64_t first, int64_t end) {
-      for (int64_t i = first; i < end; ++i) {
-        const auto field = [&](int k) { return double(view.at<T>(rows_[i], k)); };
-        boxes[i] = rotated_box<T>(field, BoxFormat::cxcywhr);
-        ranks[i] = i;
-      }
-    });
-    const RotatedTest test(task.metric, rule.threshold, sizeof(T) == 4);
-    return greedy_by_class(RotatedBoxes{boxes, test}, rule, ranks, classes, count, kept_, keeper);
+  // Tries the best `wanted` or more. Returns whether those were enough.
+  template <typename S>
+  bool select_from_best(const Line& scores, int64_t wanted) {
+    const bool filters = task_.score_threshold.has_value();
+    const S lowest = task_.score_threshold.value_or(NAN);
+    Shortlist<S> shortlist(wanted, scores.length);
+    shortlist.scan(
+        scores, [&] { return shortlist.lowest_score(lowest); },
+        [&](int64_t row, S score) {
+          return !filters || score > lowest ? rank_key(score, row) : kNoKey<S>;
+        });
+    const auto keys = shortlist.sorted();
+    std::ranges::transform(keys, rows_.data(), index_of<RankKey<S>>);
+    suppress<S>(keys.size(), nullptr);
+    return size_ == cap_ || shortlist.cutoff() == kNoKey<S>;
   }
 
-  const Buffer<uint32_t> rows_;           // Best first.
+  template <typename S>
+  void select_from_all(const Line& line) {
+    const Buffer<S> spare(line.length);
+    const S* scores;
+    const uint32_t count = list_passing(line, task_.score_threshold, rows_, spare.data(), scores);
+    // Tiles sort their own boxes.
+    if (!task_.classes.defined() && is_worth_tiles(count, cap_)) return suppress(count, scores);
+    if (count == line.length) {
+      order_on_threads(scores, count, rows_);
+    } else {
+      uint32_t* const order = kept_;
+      order_on_threads(scores, count, order);
+      for (uint32_t i = 0; i < count; ++i) order[i] = rows_[order[i]];
+      std::copy_n(order, count, rows_.data());
+    }
+    suppress<S>(count, nullptr);
+  }
+
+  template <typename T>
+  GreedyRule rule() const {
+    const T threshold = T(task_.iou_threshold);
+    return {
+        {task_.match ? strict_threshold(threshold) : threshold, task_.metric}, cap_, task_.fast};
+  }
+
+  // Among the first `count` of rows_, which are best first unless their `scores` are given.
+  template <typename S>
+  void suppress(uint32_t count, const S* scores) {
+    const ClassKeys classes(task_.classes, rows_, count);
+    uint32_t* keeper = task_.match ? keeper_.data() : nullptr;
+    with_precision(compute_type(task_.boxes), [&]<typename T>(T) {
+      const auto run = [&](const auto& boxes, const uint32_t* rows) {
+        size_ = std::min(
+            cap_, scores ? greedy_in_tiles(boxes, rule<T>(), rows, count, kept_, keeper, scores)
+                         : greedy_by_class(boxes, rule<T>(), rows, classes, count, kept_, keeper));
+      };
+      if (!task_.rotated)
+        return run(BoxesAs<T>(task_.boxes, task_.offset, either_diagonal_).boxes, rows_);
+      const View view = view_of(task_.boxes, 2);
+      const Buffer<RotatedBox> boxes(count);
+      const Buffer<uint32_t> positions(count);
+      for_each_range(count, kRotatedBoxesPerThread, [&](int64_t first, int64_t end) {
+        for (int64_t i = first; i < end; ++i) {
+          const auto field = [&](int k) { return double(view.at<T>(rows_[i], k)); };
+          boxes[i] = rotated_box<T>(field, BoxFormat::cxcywhr);
+          positions[i] = i;
+        }
+      });
+      run(RotatedBoxes{boxes, {task_.metric, rule<T>().threshold, sizeof(T) == 4}}, positions);
+    });
+  }
+
+  const Suppression& task_;
+  const bool either_diagonal_;
+  const uint32_t cap_;
+  const Buffer<uint32_t> rows_;           // Those that take part.
   const Buffer<uint32_t> kept_, keeper_;  // Positions in rows_.
   int64_t size_ = 0;
 };
@@ -150,8 +183,9 @@ TensorPair soft_suppress_as(const SoftSuppression& task) {
   const BoxesAs<T> upright(task.boxes, task.offset);
   const SoftRule rule{task.decay, task.min_score, uint32_t(std::min(task.max_output, count))};
   const Buffer<RankKey<S>> picks(passed);
-  const int64_t picked = soft_by_class(upright.boxes, scores, rule, rows,
-                                       ClassKeys(task.classes, rows, passed), passed, picks.data());
+  const ClassKeys classes(task.classes, rows, passed);
+  const int64_t picked = std::min(
+      rule.cap, soft_by_class(upright.boxes, scores, rule, rows, classes, passed, picks.data()));
 
   at::Tensor keep = new_tensor({picked}, at::kLong), lowered = new_tensor({picked}, kScalarType<S>);
   std::transform(picks.data(), picks + picked, keep.mutable_data_ptr<int64_t>(),
@@ -191,9 +225,9 @@ struct SuppressionEngine {
   }
 
   static TensorPair suppress_v4(const V4Suppression& task) {
-    const Selection selection({task, host_value(task.iou_threshold),
-                               host_value(task.score_threshold), task.max_output, 0, "iou"},
-                              /*either_diagonal=*/true);
+    const Suppression plain(task, host_value(task.iou_threshold), host_value(task.score_threshold),
+                            task.max_output, 0, "iou");
+    const Selection selection(plain, /*either_diagonal=*/true);
     at::Tensor valid = new_tensor({}, at::kInt);
     *valid.mutable_data_ptr<int32_t>() = selection.size();
     return {selection.keep<int32_t>(task.pad ? task.max_output : selection.size()), valid};
@@ -217,7 +251,9 @@ struct SuppressionEngine {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(detops, library) {
-  library.def("_indexed_boxes() -> int", [] { return indexed_boxes.load(); });
+  library.def("_index_usage() -> (int grids, int trees, int tiles)", [] {
+    return std::tuple(boxes_in_grids.load(), boxes_in_trees.load(), boxes_in_tiles.load());
+  });
 }
 
 TORCH_LIBRARY_IMPL(detops, CPU, library) {

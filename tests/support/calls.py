@@ -1,3 +1,6 @@
+from contextlib import contextmanager
+from types import SimpleNamespace
+
 import torch
 from torch.utils._pytree import tree_map_only
 
@@ -22,3 +25,22 @@ def on(device, function, *args, **kwargs):
 
 def assert_identical(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
+
+
+@contextmanager
+def index_usage():
+    """Afterwards, says how many boxes the CPU engine put in `grids`, `trees` and `tiles`."""
+    usage, before = SimpleNamespace(), torch.ops.detops._index_usage()
+    yield usage
+    after = torch.ops.detops._index_usage()
+    usage.grids, usage.trees, usage.tiles = (b - a for a, b in zip(before, after, strict=True))
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -8,6 +8,7 @@
 
 #include "cpu/kernels/geometry/coding.h"
 #include "cpu/kernels/geometry/pairwise.h"
+#include "cpu/kernels/interrupt.h"
 #include "cpu/kernels/masks/keypoints.h"
 #include "cpu/kernels/masks/packing.h"
 #include "cpu/kernels/masks/resampling.h"
@@ -18,6 +19,9 @@
 #include "cpu/kernels/vector/scan.h"
 
 namespace detops::cpu {
+
+void check_interrupt() {}
+
 namespace {
 
 constexpr Isa kIsa = Isa::DEFAULT;
@@ -45,7 +49,7 @@ void nms(uint32_t count, T threshold, bool offset, Metric metric) {
   std::vector<uint32_t> order(count), kept(count);
   order_scores<kIsa>(scores.data(), count, order.data());
   const uint32_t size =
-      greedy<kIsa>(UprightBoxes<T>{boxes.data(), 4, 1, offset}, {threshold, metric, count},
+      greedy<kIsa>(UprightBoxes<T>{boxes.data(), 4, 1, offset}, {{threshold, metric}, count},
                    order.data(), count, kept.data(), nullptr);
   for (uint32_t i = 0; i < size; ++i) kept[i] = order[kept[i]];
   write(kept, size);

@@ -5,10 +5,8 @@
 
 namespace detops::cpu {
 
-struct GreedyRule {
-  // A box goes when its overlap with a kept one is above this, in the boxes' precision.
-  double threshold;
-  Metric metric;
+// A box goes when it matches a kept one.
+struct GreedyRule : MatchRule {
   uint32_t cap;
   bool fast = false;  // Boxes that go still suppress others.
 };
@@ -19,5 +17,12 @@ struct GreedyRule {
 template <Isa, typename Boxes>
 uint32_t greedy(const Boxes& boxes, const GreedyRule& rule, const uint32_t* rows, uint32_t count,
                 uint32_t* kept, uint32_t* keeper);
+
+// The same in one tile of a scene, with no cap. `doubtful` marks the positions that are in other
+// tiles too. Those suppress nothing, and what they would suppress gets marked as well. The marked
+// ones that are left follow the others in `kept`, in no order.
+template <Isa, typename Boxes>
+uint32_t greedy_in_tile(const Boxes& boxes, const GreedyRule& rule, const uint32_t* rows,
+                        uint32_t count, uint32_t* kept, uint32_t* keeper, bool* doubtful);
 
 }  // namespace detops::cpu

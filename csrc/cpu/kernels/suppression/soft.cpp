@@ -17,6 +17,7 @@ template <typename T, typename S>
 class SoftSuppressor {
   using V = Vec<T>;
   using Key = RankKey<S>;
+  using Index = SpatialIndex<UprightBoxes<T>>;
   static constexpr uint32_t kWidth = kLanes<T>;
   static constexpr S kRemoved = -kInfinity<S>;
 
@@ -35,20 +36,24 @@ class SoftSuppressor {
         tournament_(2 * block_count_) {}
 
   uint32_t run(const S* scores, const uint32_t* rows, Key* picks) {
-    blocks_.load(boxes_, count_, [=](uint32_t slot) { return rows[slot]; });
+    const auto row_of = [=](uint32_t position) { return rows[position]; };
+    blocks_.load(boxes_, count_, row_of);
     if (count_ <= kMostUnindexed) {
       std::iota(slot_of_.data(), slot_of_ + count_, 0);
-      return pick_all(scores, rows, nullptr, picks);
+      pick_all(scores, rows, nullptr, picks);
+    } else {
+      const bool gaussian = rule_.decay.method == SoftMethod::gaussian;
+      const T threshold = gaussian ? 0 : T(rule_.decay.iou_threshold);
+      const MatchRule lowers{positive_part(strict_threshold(threshold)), Metric::iou};
+      Index::search(boxes_, lowers, blocks_, row_of, slot_of_,
+                    [&](Index& index) { return pick_all(scores, rows, &index, picks); });
     }
-    const bool gaussian = rule_.decay.method == SoftMethod::gaussian;
-    const SpatialIndex<T> index(blocks_, {gaussian ? 0 : rule_.decay.iou_threshold, boxes_.offset},
-                                slot_of_);
-    return pick_all(scores, rows, &index, picks);
+    return picked_;
   }
 
  private:
-  uint32_t pick_all(const S* scores, const uint32_t* rows, const SpatialIndex<T>* index,
-                    Key* picks) {
+  // Returns false if the index proved wasteful.
+  bool pick_all(const S* scores, const uint32_t* rows, Index* index, Key* picks) {
     std::fill(scores_ + count_, scores_ + block_count_ * kWidth, kRemoved);
     std::fill(position_ + count_, position_ + block_count_ * kWidth, 0);
     for (uint32_t i = 0; i < count_; ++i) {
@@ -76,28 +81,35 @@ class SoftSuppressor {
         if (!index || (zeroes_all && picked == 1)) {
           for (uint32_t block = 0; block < block_count_; ++block) lower(box, block, decay);
         } else {
-          lower_near(*index, box, picked, decay);
+          lower_near(*index, box, rows[index_of(best)], picked, decay);
+          if (index->is_wasteful()) return false;
         }
       }
       best = refresh(slot / kWidth);
     }
-    return picked;
+    picked_ = picked;
+    return true;
   }
 
   // Weights are costly, so it first lists the blocks that the box really touches.
-  DETOPS_INLINE void lower_near(const SpatialIndex<T>& index, const Measured<V>& box, uint32_t pick,
+  DETOPS_INLINE void lower_near(Index& index, const Measured<V>& box, uint32_t row, uint32_t pick,
                                 const Decay& decay) {
     uint32_t *const touched = touched_, *const last_pick = last_pick_, count = 0;
-    index.for_runs_near(
-        box, 1, [&](uint32_t, uint32_t first, uint32_t length) __attribute__((always_inline)) {
-          for (uint32_t block = first; block < first + length; ++block) {
-            uint32_t shared = lanes_above(intersection(box, blocks_[block], boxes_.offset), V(0));
-            if constexpr (std::is_same_v<T, S>)
-              shared &= lanes_above(V::loadu(scores_ + block * kWidth), V(kRemoved));
-            touched[count] = block;
-            count += (shared != 0) & (std::exchange(last_pick[block], pick) != pick);
-          }
-        });
+    int64_t tested = 0;
+    const auto list_run = [&](uint32_t, uint32_t first, uint32_t length) DETOPS_INLINE_LAMBDA {
+      for (uint32_t block = first; block < first + length; ++block) {
+        uint32_t shared = lanes_above(intersection(box, blocks_[block], boxes_.offset), V(0));
+        if constexpr (std::is_same_v<T, S>)
+          shared &= lanes_above(V::loadu(scores_ + block * kWidth), V(kRemoved));
+        touched[count] = block;
+        count += (shared != 0) & (std::exchange(last_pick[block], pick) != pick);
+      }
+      tested += length;
+      return true;
+    };
+    index.for_runs_near(box, 1, [=](uint32_t) { return row; }, list_run);
+    // Touching is enough to lower a score only in the gaussian method.
+    index.charge(tested, decay.method == SoftMethod::gaussian ? count : 0);
     for (uint32_t i = 0; i < count; ++i) lower(box, touched[i], decay);
   }
 
@@ -150,8 +162,9 @@ class SoftSuppressor {
   const Buffer<S> scores_;
   const Buffer<uint32_t> last_pick_;  // The latest pick to come near each block.
   const Buffer<uint32_t> touched_;
-  const Buffer<Key>
-      tournament_;  // Node i is the better of 2i and 2i + 1. The leaves are the blocks.
+  // Node i is the better of 2i and 2i + 1. The leaves are the blocks.
+  const Buffer<Key> tournament_;
+  uint32_t picked_ = 0;
 };
 
 }  // namespace

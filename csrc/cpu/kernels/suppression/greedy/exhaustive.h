@@ -29,6 +29,7 @@ std::optional<Filter> suppress_exhaustively(State& state) {
   constexpr int64_t kFirstBudget = 400;           // A few kept boxes' worth of evidence.
 
   SwitchBudget budget(kFirstBudget);
+  InterruptPoll poll;
   for (uint32_t first = 0, end = state.blocks.size(); first < end; ++first) {
     while (state.alive[first]) {
       const uint32_t slot = first * kWidth + std::countr_zero(state.alive[first]);
@@ -40,6 +41,7 @@ std::optional<Filter> suppress_exhaustively(State& state) {
       state.alive_count -= removed;
       if (blocks_left < kFewestFilteredBlocks) continue;
 
+      poll.charge(blocks_left);
       const Filter filter =
           better_filter<typename State::T>(state.alive_count, blocks_left, removed);
       budget.charge(state, filter == Filter::bitmap ? kBitmapCosts : kIndexCosts, 1, removed,

@@ -7,6 +7,7 @@
 
 #include <numeric>
 
+#include "cpu/kernels/interrupt.h"
 #include "cpu/kernels/suppression/bitmap_filter.h"
 #include "cpu/kernels/suppression/greedy.h"
 
@@ -14,22 +15,23 @@ namespace detops::cpu {
 inline namespace CPU_CAPABILITY {
 
 // kPlainIou promises IoU without an offset or keepers, which takes their tests out of inner loops.
-template <typename Boxes, bool kPlainIou>
+template <typename GivenBoxes, bool kPlainIou>
 class GreedyState {
  public:
+  using Boxes = GivenBoxes;
   using T = typename Boxes::Number;
   using V = Vec<T>;
   static constexpr uint32_t kWidth = kLanes<T>;
 
   GreedyState(const Boxes& boxes, const GreedyRule& rule, const uint32_t* rows, uint32_t count,
               uint32_t* kept, uint32_t* keeper)
-      : rule(rule),
+      : boxes(boxes),
+        rows(rows),
+        rule(rule),
         kept(kept),
         blocks(count),
         alive(divide_up(count, kWidth) + kSpareBlocks),
         rank_of(count),
-        boxes_(boxes),
-        rows_(rows),
         keeper_(keeper) {
     std::iota(rank_of.data(), rank_of + count, 0);
     revive(count);
@@ -37,7 +39,7 @@ class GreedyState {
 
   // Puts the box of rank `ranks[i]` in slot i of `into`.
   DETOPS_INLINE void load(Blocks<T>& into, const uint32_t* ranks, uint32_t count) const {
-    into.load(boxes_, count, [rows = rows_, ranks](size_t slot) { return rows[ranks[slot]]; });
+    into.load(boxes, count, [rows = rows, ranks](size_t slot) { return rows[ranks[slot]]; });
   }
 
   // Fills the first `count` slots as `rank_of` says, and makes just those alive.
@@ -61,6 +63,12 @@ class GreedyState {
     revive(count);
   }
 
+  // Moves the box of rank `ranks[i]` to `slot_of[i]`, and makes just those alive.
+  void rearrange(const uint32_t* ranks, const uint32_t* slot_of, uint32_t count) {
+    for (uint32_t i = 0; i < count; ++i) rank_of[slot_of[i]] = ranks[i];
+    revive(count);
+  }
+
   // Whether a third or more of the `slots` that hold the living are empty.
   bool is_sparse(int64_t slots) const { return 2 * (slots - alive_count) > alive_count; }
 
@@ -76,19 +84,14 @@ class GreedyState {
 
   DETOPS_INLINE V threshold() const { return V(T(rule.threshold)); }
 
-  // Only upright IoU rules out boxes that intersect.
-  CentreBound<T> centre_bound() const {
-    return {!kRotated && rule.metric == Metric::iou ? rule.threshold : 0, boxes_.offset};
-  }
-
   // The lanes that `box` overlaps by more than the threshold. For rotated boxes, that it may.
   DETOPS_INLINE uint32_t overlapped_lanes(const Measured<V>& box, const Measured<V>& others,
                                           const V& threshold) const {
     if constexpr (kRotated) {
-      return lane_bits(boxes_.test.may_pass(box, others));
+      return lane_bits(boxes.test.may_pass(box, others));
     } else {
       const Metric metric = kPlainIou ? Metric::iou : rule.metric;
-      return lanes_above(overlap(box, others, metric, !kPlainIou && boxes_.offset), threshold);
+      return lanes_above(overlap(box, others, metric, !kPlainIou && boxes.offset), threshold);
     }
   }
 
@@ -132,6 +135,8 @@ class GreedyState {
     return suppressed;
   }
 
+  const Boxes boxes;
+  const uint32_t* const rows;  // By rank.
   const GreedyRule rule;
   uint32_t* const kept;  // Ranks. A batch may take them past the cap.
   size_t kept_count = 0;
@@ -141,16 +146,15 @@ class GreedyState {
   const Buffer<uint32_t> rank_of;  // By slot.
 
  private:
-  static constexpr bool kRotated = std::is_same_v<Boxes, RotatedBoxes>;
+  static constexpr bool kRotated = kIsRotated<Boxes>;
   // The bitmap filter reads `alive` in whole groups.
   static constexpr uint32_t kSpareBlocks = BitmapFilter<T>::kGroup;
 
-  C10_NOINLINE bool rotated_match(uint32_t kept_rank, uint32_t other_rank) const {
-    return boxes_.test.passes(boxes_.data[rows_[kept_rank]], boxes_.data[rows_[other_rank]]);
+  C10_NOINLINE bool rotated_match(uint32_t rank, uint32_t other_rank) const {
+    const auto [better, worse] = std::minmax(rank, other_rank);  // Rounding may tell them apart.
+    return boxes.test.passes(boxes.data[rows[better]], boxes.data[rows[worse]]);
   }
 
-  const Boxes boxes_;
-  const uint32_t* const rows_;  // By rank.
   uint32_t* const keeper_;
 };
 

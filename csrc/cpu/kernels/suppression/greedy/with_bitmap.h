@@ -18,9 +18,10 @@ std::optional<Filter> suppress_with_bitmap(State& state) {
 
   if (state.blocks.size() > BitmapFilter<T>::kMostBlocks || state.is_sparse(state.blocks.slots()))
     state.compact();
-  const BitmapFilter<T> filter(state.blocks, state.centre_bound());
+  const BitmapFilter<T> filter(state.blocks, centre_bound(state.boxes, state.rule));
   const uint32_t end = state.blocks.size();
   Batch<State> batch;
+  InterruptPoll poll;
   SwitchBudget budget(kIndexCosts.per_box * state.alive_count / kBudgetsPerIndex);
   for (uint32_t next = 0; state.alive_count > 0 && !state.is_full();) {
     // The batch is the living of as many whole blocks as fit.
@@ -43,6 +44,7 @@ std::optional<Filter> suppress_with_bitmap(State& state) {
       if (!rest || batch.is_list_full(listed))
         tested += batch.suppress_listed_blocks(state, std::exchange(listed, batch.list));
     }
+    poll.charge(tested);
     budget.charge(state, kIndexCosts, queries, alive_before - state.alive_count,
                   kListedBlockCost * tested + queries * bitmap_query_cost<T>(end - next));
     if (budget.should_switch()) return Filter::index;
