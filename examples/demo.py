@@ -29,10 +29,12 @@ def draw_panel(
     return panel
 
 
-def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
-    sheet = Image.new("RGB", (left.width + right.width + 3 * MARGIN, left.height + MARGIN), "white")
-    sheet.paste(left, (MARGIN, 0))
-    sheet.paste(right, (left.width + 2 * MARGIN, 0))
+def side_by_side(*panels: Image.Image) -> Image.Image:
+    """For panels of one size."""
+    step, height = panels[0].width + MARGIN, panels[0].height + MARGIN
+    sheet = Image.new("RGB", (MARGIN + step * len(panels), height), "white")
+    for i, panel in enumerate(panels):
+        sheet.paste(panel, (MARGIN + step * i, 0))
     return sheet
 
 

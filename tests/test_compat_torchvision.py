@@ -227,7 +227,7 @@ def test_it_exports_to_onnx_without_dynamo(name):
     assert_same_detections([found], expected)
 
 
-@pytest.mark.parametrize("name", ["faster_rcnn", "mask_rcnn", "keypoint_rcnn"])
+@each_model
 @pytest.mark.parametrize("strict", [False, True])
 def test_it_passes_torch_export(name, strict):
     model, fast = model_pair(name)

@@ -33,6 +33,7 @@ TENSOR_KINDS: dict[str, Callable[[Tensor], Tensor]] = {
     # Every second element of a wider tensor.
     "strided": lambda tensor: torch.stack([tensor, tensor], -1)[..., 0],
 }
+PLAIN_CALL = "our plain call"
 VARIANTS = ("torch.ops.detops", *ROUTES, *TENSOR_KINDS)
 
 
@@ -59,9 +60,9 @@ def cases(settings: Settings) -> Iterator[Case]:
 def _trial(op: str, large: bool, variant: str, settings: Settings) -> Trial:
     subject, function = SUBJECTS[op], getattr(torchops, op)
     plain = subject.arguments(settings, large)
-    arguments = _map_floats(TENSOR_KINDS[variant], plain) if variant in TENSOR_KINDS else plain
+    arguments = map_floats(TENSOR_KINDS[variant], plain) if variant in TENSOR_KINDS else plain
     # We compute half precision in float32, and torchvision's `nms` takes nothing less.
-    widened = _map_floats(Tensor.float, arguments) if variant == "float16" else arguments
+    widened = map_floats(Tensor.float, arguments) if variant == "float16" else arguments
 
     ours, peer = function, subject.peer
     if variant == "torch.ops.detops":
@@ -85,7 +86,7 @@ def _trial(op: str, large: bool, variant: str, settings: Settings) -> Trial:
     return Trial(
         Contender("torchops", partial(ours, *arguments), compiles=variant in ROUTES),
         [
-            Contender("our plain call", partial(function, *plain), same_job=False),
+            Contender(PLAIN_CALL, partial(function, *plain), same_job=False),
             Contender("torchvision or ATen", partial(peer, *widened), compiles=variant in ROUTES),
         ],
         verify,
@@ -93,7 +94,7 @@ def _trial(op: str, large: bool, variant: str, settings: Settings) -> Trial:
     )
 
 
-def _map_floats(convert: Callable[[Tensor], Tensor], arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+def map_floats(convert: Callable[[Tensor], Tensor], arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(
         convert(value) if isinstance(value, Tensor) and value.is_floating_point() else value
         for value in arguments

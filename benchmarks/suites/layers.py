@@ -12,6 +12,7 @@ from torchvision.ops import box_convert
 from benchmarks.case import Case, Contender, Settings, Target, Trial
 from benchmarks.checks.compare import equal
 from benchmarks.suites.interfaces import ROUTES
+from benchmarks.workloads import yolo
 from benchmarks.workloads.pictures import boxes_over, objects_batch, pairs_over
 from benchmarks.workloads.shapes import scattered
 from torchops import nn
@@ -25,20 +26,19 @@ Subject = tuple[torch.nn.Module, tuple[Tensor, ...], Callable[[], Any]]
 
 
 def cases(settings: Settings) -> Iterator[Case]:
-    for name, route in product(SUBJECTS, LAYER_ROUTES):
-        build = partial(_trial, name, route, settings)
-        yield Case(f"{name}, {route}", build, Target(1.5, BARE_OP, at_most=True), effort=0.25)
+    for name, route in product(SUBJECTS | LONGER_HEADS, LAYER_ROUTES):
+        target = Target(1.5, BARE_OP, at_most=True) if name in SUBJECTS else None
+        yield Case(f"{name}, {route}", partial(_trial, name, route, settings), target, effort=0.25)
 
 
 def _trial(name: str, route: str, settings: Settings) -> Trial:
-    layer, tensors, bare = SUBJECTS[name](settings)
+    layer, tensors, bare = (SUBJECTS | LONGER_HEADS)[name](settings)
     call = partial(LAYER_ROUTES[route](layer), *tensors)
     return Trial(
         Contender("torchops", call, compiles=route != "eager"),
         [Contender(BARE_OP, bare, same_job=False)],
         # The ops' own suites check their answers.
-        verify=lambda answer: _same(answer, bare()),
-        compare=_same,
+        verify=(lambda answer: _same(answer, bare())) if name in SUBJECTS else None,
     )
 
 
@@ -82,6 +82,25 @@ def _yolo_head(settings: Settings) -> Subject:
     return nn.YoloPostProcess(scores.shape[2]), (output,), bare
 
 
+def _yolo_task(task: str, layer: Any, settings: Settings) -> Subject:
+    """The bare op only selects the boxes."""
+    generator = torch.Generator().manual_seed(settings.seed)
+    output, prototypes = (t.to(settings.device) for t in yolo.head_output(task, 15, 20, generator))
+    size, letterbox = torch.tensor([720, 1280]), nn.letterbox_for((720, 1280), yolo.INPUT_SIZE)
+    others = {"segment": (prototypes, size), "pose": (size,), "obb": ()}[task]
+    views = output.mT[..., :4], output.mT[..., 4:19]
+    bare = partial(OPS.detect, *views, 0.45, 0.25, 300, multi_label=False, coding="cxcywh")
+    return layer(15), (output, *others, letterbox), bare
+
+
+def _detr_head(settings: Settings) -> Subject:
+    logits, boxes = (torch.randn(2, 300, n, device=settings.device) for n in (80, 4))
+    tensors = 2 * logits - 5, boxes.sigmoid(), torch.tensor([480, 640])
+    options = {"activation": "sigmoid", "coding": "cxcywh"}
+    bare = partial(OPS.detect, tensors[1], tensors[0], None, 0.5, 300, **options)
+    return nn.DetrPostProcess(0.5, 300, "sigmoid"), tensors, bare
+
+
 SUBJECTS: dict[str, Callable[[Settings], Subject]] = {
     "NMS": lambda settings: _plain(nn.NMS, OPS.nms, _crowd(settings), 0.5),
     "BatchedNMS": lambda settings: _plain(
@@ -96,4 +115,11 @@ SUBJECTS: dict[str, Callable[[Settings], Subject]] = {
     "PixelUnshuffle": partial(_shuffle, nn.PixelUnshuffle, OPS.pixel_unshuffle),
     "DetectionPostProcess": _anchor_head,
     "YoloPostProcess": _yolo_head,
+}
+# These go on from their op's result, so their answers differ from its.
+LONGER_HEADS: dict[str, Callable[[Settings], Subject]] = {
+    "YoloSegmentPostProcess": partial(_yolo_task, "segment", nn.YoloSegmentPostProcess),
+    "YoloPosePostProcess": partial(_yolo_task, "pose", nn.YoloPosePostProcess),
+    "YoloOrientedPostProcess": partial(_yolo_task, "obb", nn.YoloOrientedPostProcess),
+    "DetrPostProcess": _detr_head,
 }
