@@ -28,6 +28,8 @@ def output_size(scores: Tensor, limit: int | None, admitted: int | None = None) 
 def _smaller(size: int, limit: int) -> int:
     if torch.jit.is_scripting():
         return min(size, limit)
+    if torch.compiler.is_dynamo_compiling():  # Its min is symbolic. In 2.11 it refuses sym_min.
+        return min(size, limit)
     # Python's min would freeze a captured graph at this call's size.
     smaller = size.clamp(max=limit) if isinstance(size, Tensor) else torch.sym_min(size, limit)
     return cast(int, smaller)
