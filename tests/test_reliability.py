@@ -67,6 +67,7 @@ def growth(call):
 @pytest.mark.heap
 def test_100_000_calls_leak_nothing():
     script = """
+torch.set_num_threads(1)  # On a busy machine a worker may take its scratch block after the warm-up.
 calls = [(getattr(torch.ops.detops, name), given) for name, given in op_samples().items()]
 def call(stage):
     for _ in range(100 if stage == 1 else 100_000 // len(calls) + 1):
