@@ -61,7 +61,7 @@ build-with-torch-%:
 	$(MAKE) build VENV=$(VENVS)/torch-$* TORCH=torch==$*
 
 # The kernels' tests, in a copy of the project that Clang builds.
-CLANG_COPY := benchmarks csrc examples pyproject.toml tests torchops
+CLANG_COPY := README.md benchmarks csrc docs examples pyproject.toml tests torchops
 IN_CLANG_COPY = cd build/clang && CXX=$(CLANG) TORCHOPS_CUDA=0 OMP_NUM_THREADS=2 \
 	OMP_WAIT_POLICY=passive $(abspath $(RUN))
 test-clang: $(VENV)/installed-test
