@@ -18,10 +18,11 @@ TYPES = {
     **dict.fromkeys(["Exp", "MatMul", "Softmax", "Sqrt"], FLOATS),
     **dict.fromkeys(["Add", "Sub", "Mul", "Div", "Mod", "Neg", "Range", *REDUCTIONS], NUMBERS),
     **dict.fromkeys(["Equal", "Less", "LessOrEqual", "ArgMax", "TopK", "ScatterElements"], NUMBERS),
+    **dict.fromkeys(["ConstantOfShape", "Min", "Pad", "ScatterND"], NUMBERS),
     **dict.fromkeys(["And", "Or", "Not", "Where"], FLAGS),
     **dict.fromkeys(["Cast", "Concat", "Expand", "Gather", "GatherElements"], NUMBERS | FLAGS),
     **dict.fromkeys(["Identity", "Reshape", "Shape", "Slice", "Split"], NUMBERS | FLAGS),
-    **dict.fromkeys(["Squeeze", "Transpose", "Unsqueeze"], NUMBERS | FLAGS),
+    **dict.fromkeys(["GatherND", "Squeeze", "Transpose", "Unsqueeze"], NUMBERS | FLAGS),
 }
 CONSTANT_AXES = {"CumSum", "Squeeze", "Unsqueeze", *REDUCTIONS}
 

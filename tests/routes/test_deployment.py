@@ -93,6 +93,38 @@ def test_results_may_lie_far_down_the_ranking(multi_label):
     assert_right(exported("legacy", cases, (output,), [0]), cases, [(output,)], RUNTIMES)
 
 
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("class_agnostic", [False, True])
+def test_boxes_without_an_area_take_their_place_in_the_ranking(multi_label, class_agnostic):
+    """They always survive, but low ones must not pass for enough results."""
+    head = nn.YoloPostProcess(
+        2, 0.45, 0.0, 9, multi_label=multi_label, class_agnostic=class_agnostic
+    )
+
+    def cases(output):
+        return fields("head", head(output))
+
+    ranking = torch.linspace(1, 0.1, 900)
+    (output,) = yolo_output(torch.stack([ranking, ranking - 1e-4]).repeat(2, 1, 1))
+    output[:, :4, :600] = output[:, :4, :1].clone()
+    output[0, 2, 850:] = 0
+    output[1, 2:4, 5:8] = -20
+    assert_right(exported("legacy", cases, (output,), [0]), cases, [(output,)], RUNTIMES)
+
+
+def test_more_scores_than_a_float_can_count():
+    classes, count = 2100, 8400
+    head = nn.YoloPostProcess(classes)
+
+    def cases(output):
+        return fields("head", head(output))
+
+    scores = torch.zeros(1, classes, count)
+    scores[0, -1, -50:] = distinct_scores(50)
+    scene = yolo_output(scores)
+    assert_right(exported("legacy", cases, scene, [0]), cases, [scene], RUNTIMES)
+
+
 class DefaultHeads(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -24,7 +24,7 @@ class _DynamoGraph(Graph):
     def _node(
         self, name: str, inputs: list[Any], attributes: dict[str, Any], outputs: int = 1
     ) -> Sequence[Any]:
-        if name == "Constant":
+        if "value" in attributes:
             attributes = {"value": ir.tensor(attributes["value"].numpy())}
         if not self._bodies:  # The exporter records calls to onnxscript's opsets.
             result = getattr(opset18, name)(*inputs, **attributes)

@@ -107,12 +107,15 @@ class Value:
     def unsqueeze(self, axis: int) -> Value:
         return self._along("Unsqueeze", axis, 13)
 
+    def squeeze(self, axis: int) -> Value:
+        return self._along("Squeeze", axis, 13)
+
     def swapped(self) -> Value:
         """`[B, X, Y]` as `[B, Y, X]`."""
-        return self.apply("Transpose", perm=[0, 2, 1])
+        return self.before_swap() or self.apply("Transpose", perm=[0, 2, 1])
 
     def before_swap(self) -> Value | None:
-        """`swapped()` for free, if this is a slice of a tensor that the model has just swapped.
+        """`swapped()` for free, if this is a slice of a tensor that has just been swapped.
 
         In eager mode that is a view, but runtimes would copy the whole tensor.
         """
@@ -128,7 +131,13 @@ class Value:
         )
 
     def zeros(self, *sizes: Value | int) -> Value:
-        return self.graph.value([0], self.dtype).expand(*sizes)
+        zero = torch.zeros(1, dtype=self.dtype)
+        return self.graph.vector(*sizes).apply("ConstantOfShape", value=zero, dtype=self.dtype)
+
+    def padded(self, filler: float, rank: int = 2, count: Value | int = 1) -> Value:
+        """With `count` more places at the end of the last axis."""
+        pads = self.graph.vector(*[0] * (2 * rank - 1), count)
+        return self.apply("Pad", pads, self.graph.value(filler, self.dtype))
 
     def append(self, number: float) -> Value:
         return self.graph.concat([self, self.graph.value([number], self.dtype)])
@@ -153,6 +162,10 @@ class Value:
     def argmax(self, axis: int) -> Value:
         """The first of the largest. The axis stays."""
         return self.apply("ArgMax", axis=axis, keepdims=1, dtype=torch.int64)
+
+    def count(self, axis: int) -> Value:
+        """Of flags, as a float. The axis stays."""
+        return self.to(torch.float32).sum(axis, keepdims=True)
 
     def any(self, axis: int) -> Value:
         return self.to(torch.float32).sum(axis) > 0

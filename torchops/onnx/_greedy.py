@@ -15,12 +15,10 @@ _FAR_LEFT = [-_FLOAT.max, -_FLOAT.max * (1 - _FLOAT.eps)]
 _CLASS_SIZES = [(0, 32), (32, 1024), (1024, NO_LIMIT)]
 
 
-def selected(
-    boxes: Value, keys: Value, iou_threshold: Value | float, cap: Cap
-) -> tuple[Value, Value, Value]:
-    """The batch, row and column of each key that is kept, row by row and best first.
+def selected(boxes: Value, keys: Value, iou_threshold: Value | float, cap: Cap) -> Value:
+    """`[n, 3]`: the batch, row and column of each key that is kept, row by row and best first.
 
-    `keys` is `[B, G, S]`, and `boxes`, which come from `with_areas`, are `[B, S, 4]`.
+    `keys` is `[B, G, S]`. Of `[B, S, 4]` boxes, those that have a key must have a usable area.
     """
     graph = boxes.graph
     # OpenVINO suppresses at the threshold too, which at 0 would be every box.
@@ -29,20 +27,21 @@ def selected(
     else:
         threshold = graph.value([max(iou_threshold, _FLOAT.tiny)], torch.float32)
     limits = graph.vector(NO_LIMIT if cap is None else cap), threshold, graph.value([0], keys.dtype)
-    kept = graph.op("NonMaxSuppression", boxes, keys, *limits, dtype=torch.int64)
-    # OpenCV gives the columns of a single result another rank.
-    batch, row, column = (each.reshape(-1) for each in kept.columns(3))
-    return batch, row, column
+    return graph.op("NonMaxSuppression", boxes, keys, *limits, dtype=torch.int64)
 
 
-def with_areas(boxes: Value, axis: int) -> Value:
-    """Gives each box along `axis` that has no usable area a place where it overlaps nothing.
+def _column(kept: Value, column: int) -> Value:
+    return kept.take(column, 1).reshape(-1)  # OpenCV gives a single result another rank.
+
+
+def _with_areas(boxes: Value) -> Value:
+    """Gives each of `[N, 4]` boxes that has no usable area a place where it overlaps nothing.
 
     Runtimes put inverted corners in order, and in OpenCV points suppress each other. The
     places form a column at the edge of float32's range.
     """
     left, right = _FAR_LEFT
-    heights = boxes.size(axis).arange().to(torch.float32).unsqueeze(1)
+    heights = boxes.positions().to(torch.float32).unsqueeze(1)
     return voided(boxes, heights * [0, 1, 0, 1] + [left, 0, right, 1])
 
 
@@ -51,14 +50,13 @@ def in_order(keys: Value, cap: Value | int) -> Value:
 
     Unlike TopK, the node settles ties by position, skips the absent and takes a cap above S.
     """
-    _, _, columns = selected(keys.zeros(keys.shape(), 4), keys.unsqueeze(1), 1.0, cap)
-    return columns
+    return _column(selected(keys.zeros(keys.shape(), 4), keys.unsqueeze(1), 1.0, cap), 2)
 
 
 def greedy(boxes: Value, keys: Value, iou_threshold: Value | float, cap: Cap) -> Value:
     """The positions that are kept of `[N, 4]` boxes, best first."""
-    inputs = with_areas(boxes, 0).unsqueeze(0), keys.reshape(1, 1, -1)
-    _, _, kept = selected(*inputs, iou_threshold, cap)
+    inputs = _with_areas(boxes).unsqueeze(0), keys.reshape(1, 1, -1)
+    kept = _column(selected(*inputs, iou_threshold, cap), 2)
     return kept.first(cap)  # OpenCV takes a cap of 0 for none.
 
 
@@ -68,7 +66,7 @@ def greedy_by_class(
     """The same within each value of `classes`."""
     graph = boxes.graph
     # One more place, with no candidate, keeps every tensor below from being empty.
-    boxes, keys = with_areas(graph.concat([boxes, boxes.zeros(1, 4)]), 0), keys.append(0)
+    boxes, keys = _with_areas(graph.concat([boxes, boxes.zeros(1, 4)])), keys.append(0)
     order, runs = sorted_runs(classes.append(0))
     ends = (~runs.equals(runs.slice(1).append(-1))).nonzero() + 1
     starts = graph.concat([graph.vector(0), ends.first(-1)])
@@ -82,8 +80,8 @@ def greedy_by_class(
         used = width.arange() < size.unsqueeze(1)
         members = order[(first.unsqueeze(1) + width.arange()).where(used, 0)]
         rows = keys[members].where(used, 0).unsqueeze(1)
-        row, _, column = selected(boxes[members], rows, iou_threshold, cap)
-        kept = order[first[row] + column]
+        kept = selected(boxes[members], rows, iou_threshold, cap)
+        kept = order[first[_column(kept, 0)] + _column(kept, 2)]
         survivors = survivors.put_along(kept, keys[kept])
     kept = (survivors > 0).nonzero()
     return kept[ranked(keys[kept])].first(cap)

@@ -12,9 +12,17 @@ from torchops.onnx._graph import NO_LIMIT, Value
 
 _SMALLEST_NORMAL = torch.finfo(torch.float32).tiny
 _LEAST_OWN_KEY = _SMALLEST_NORMAL * 2**24  # The keys under it are for scores that cannot be theirs.
-# A detector's boxes at a low threshold leave one result for about every four candidates.
-_CANDIDATES_PER_RESULT = 7
+# A detector's boxes at a low threshold leave one result for every four or five candidates.
+_CANDIDATES_PER_RESULT = 6
+_SAMPLE_STEP = 31  # A prime, so that it keeps in step with no grid of anchors.
+_SPARE_SAMPLES = 8  # For the sampling error.
 _MOST_TOP_K = 3839  # TensorRT's limit.
+
+
+def used_columns(keys: Value) -> Value:
+    """Those of `[B, S]` with a key or flag in any image, and the first: OpenCV fails on none."""
+    first = keys.size(1).arange().equals(0).to(torch.float32)
+    return (keys.to(torch.float32).sum(0) + first).nonzero()
 
 
 def sorted_runs(values: Value) -> tuple[Value, Value]:
@@ -50,19 +58,18 @@ def keys_of(scores: Value, present: Value) -> Value:
 def rough_cut(keys: Value, results: Value | int) -> Value:
     """`[B, 1]`: a key with about enough of `[B, S]` keys above it for `results`, or else 0."""
     graph = keys.graph
-    count = graph.vector(results).at_most(_MOST_TOP_K - 1) + 1
-    sample = keys.apply("Slice", *map(graph.vector, (0, NO_LIMIT, 1, _CANDIDATES_PER_RESULT)))
-    best, _ = graph.concat([sample, keys.zeros(keys.size(0), count)], 1).top_k(count)
+    count = graph.vector(results) * _CANDIDATES_PER_RESULT // _SAMPLE_STEP + _SPARE_SAMPLES
+    count = count.at_most(_MOST_TOP_K)
+    sample = keys.apply("Slice", *map(graph.vector, (0, NO_LIMIT, 1, _SAMPLE_STEP)))
+    best, _ = sample.padded(0, count=count).top_k(count)
     return best.slice(-1, axis=1)
 
 
 def best_of_each_row(keys: Value, count: Value | int) -> Value:
     """Clears all but the best `count` keys along the last axis of three."""
-    graph = keys.graph
-    wanted = graph.vector(count)
+    wanted = keys.graph.vector(count)
     # One spare key, so that there always is a best one to leave out.
-    spare = graph.concat([keys, keys.zeros(keys.shape().first(2), 1)], 2)
-    best, _ = spare.top_k(wanted.at_most(keys.shape().slice(2)) + 1)
+    best, _ = keys.padded(0, 3).top_k(wanted.at_most(keys.shape().slice(2)) + 1)
     cut = best.slice(-1, axis=2)
     better = (best > cut).to(torch.int64).sum(2, keepdims=True)
     tied = keys.equals(cut)
