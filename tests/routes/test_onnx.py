@@ -230,6 +230,14 @@ def test_multiclass_nms_keeps_its_rules():
     assert_right_at_thresholds(proto, cases, [inputs(3, 40), inputs(1, 150), inputs(2, 0)])
 
 
+def test_ties_at_a_limit_fall_by_position_in_every_image():
+    def cases(boxes, scores):
+        return fields("top", torchops.multiclass_nms(boxes, scores, None, 0.1, 20, False, True, 10))
+
+    scene = random_boxes(4, 200), torch.rand(4, 200, 1).round(decimals=1)
+    assert_right(exported("legacy", cases, scene, [0, 0]), cases, [scene])
+
+
 HEAD_OPTIONS = {
     "softmax": {"activation": "softmax", "background": 0, "top_k": 7, "top_k_per": "class"},
     "best class": {"background": -1, "multi_label": False, "top_k": 30, "weights": (9, 8, 3, 2)},

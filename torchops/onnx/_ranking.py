@@ -71,6 +71,7 @@ def best_of_each_row(keys: Value, count: Value | int) -> Value:
     # One spare key, so that there always is a best one to leave out.
     best, _ = keys.padded(0, 3).top_k(wanted.at_most(keys.shape().slice(2)) + 1)
     cut = best.slice(-1, axis=2)
-    better = (best > cut).to(torch.int64).sum(2, keepdims=True)
+    # In floats, since OpenVINO gets arithmetic on a sum of integers wrong.
+    room = (wanted.to(torch.float32) - (best > cut).count(2)).to(torch.int64)
     tied = keys.equals(cut)
-    return keys.where((keys > cut) | (tied & (tied.cumsum(2) <= wanted - better)), 0)
+    return keys.where((keys > cut) | (tied & (tied.cumsum(2) <= room)), 0)
