@@ -94,7 +94,7 @@ void share_items(int64_t count, c10::function_ref<void(int64_t)> work) {
     return;
   }
   Team team;
-  at::parallel_for(0, count, 1, [&](int64_t, int64_t) { team.take_items(count, work); });
+  parallel_for(0, count, 1, [&](int64_t, int64_t) { team.take_items(count, work); });
   team.rethrow_failure();
 }
 

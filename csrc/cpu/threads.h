@@ -1,10 +1,10 @@
 // Sharing work among ATen's threads, in pieces between which a call can be interrupted.
 #pragma once
 
-#include <ATen/Parallel.h>
 #include <c10/util/FunctionRef.h>
 
 #include "cpu/kernels/interrupt.h"
+#include "cpu/parallel.h"
 
 namespace detops::cpu {
 
@@ -32,7 +32,7 @@ void for_each_range(int64_t count, int64_t grain, const Work& work) {
   const int64_t round = count <= per_thread ? count : per_thread * available_threads();
   for (int64_t first = 0; first < count; first += round) {
     if (first > 0) check_interrupt();
-    at::parallel_for(first, std::min(first + round, count), grain, work);
+    parallel_for(first, std::min(first + round, count), grain, work);
   }
 }
 

@@ -10,7 +10,7 @@ from torch.export import Dim
 
 import torchops
 from tests.routes.models import assert_same, fields
-from tests.support import yolo
+from tests.support import torchscript, yolo
 from tests.support.calls import assert_identical
 from tests.support.yolo import CLASSES, INPUT_SIZE
 from torchops import nn
@@ -154,7 +154,7 @@ def other_scenes(model):
         yield output, *rest
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", torchscript.routes(ROUTES))
 @pytest.mark.parametrize("kind", MODELS)
 def test_captured_model_runs_on_other_sizes(kind, route):
     model = kind()
@@ -173,6 +173,7 @@ def test_a_saved_layer_returns_its_named_tuple(kind):
     assert_identical(found._asdict(), layer(*inputs)._asdict())
 
 
+@pytest.mark.torchscript
 def test_a_traced_segmentation_layer_refuses_another_batch_size():
     (layer,), inputs = Segment().children(), Segment.inputs(*CAPTURED)
     program = traced(layer, inputs)
@@ -193,7 +194,7 @@ class Unpadded(torch.nn.Module):
         return image
 
 
-@pytest.mark.parametrize("route", ["script", "trace"])
+@pytest.mark.parametrize("route", torchscript.routes(["script", "trace"]))
 def test_to_dicts_carries_masks_and_keypoints_once_captured(route):
     captured = ROUTES[route](Unpadded(), (*Segment.inputs(2, 37), yolo.pose_output()))
     inputs = *Segment.inputs(2, 3), yolo.pose_output(2, 3)
