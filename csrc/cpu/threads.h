@@ -1,7 +1,6 @@
 // Sharing work among ATen's threads, in pieces between which a call can be interrupted.
 #pragma once
 
-#include <ATen/Parallel.h>
 #include <c10/util/FunctionRef.h>
 
 #include "cpu/kernels/interrupt.h"
