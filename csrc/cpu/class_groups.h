@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cpu/sample_sort.h"
+#include "cpu/merge_sort.h"
 #include "ops/tensors.h"
 
 namespace detops::cpu {

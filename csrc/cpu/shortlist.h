@@ -9,7 +9,7 @@
 #include <span>
 
 #include "cpu/kernels/vector/scan.h"
-#include "cpu/sample_sort.h"
+#include "cpu/merge_sort.h"
 
 namespace detops::cpu {
 

@@ -10,11 +10,11 @@
 
 #include <algorithm>
 #include <mutex>
-#include <numeric>
 
+#include "cpu/buckets.h"
 #include "cpu/kernels/suppression/index/usage.h"
 #include "cpu/kernels/suppression/tiling.h"
-#include "cpu/sample_sort.h"
+#include "cpu/merge_sort.h"
 
 namespace detops::cpu {
 namespace {
@@ -35,42 +35,36 @@ class TiledRun {
  public:
   TiledRun(const Boxes& boxes, const GreedyRule& rule, const uint32_t* rows, uint32_t count,
            uint32_t* keeper, const S* scores)
-      : boxes_(boxes),
-        rule_(rule),
-        rows_(rows),
-        count_(count),
-        keeper_(keeper),
-        scores_(scores),
-        kept_keys_(count) {}
+      : boxes_(boxes), rule_(rule), rows_(rows), count_(count), keeper_(keeper), scores_(scores) {}
 
   uint32_t run(uint32_t* kept) {
     const uint32_t wanted = rule_.is_trivial() ? 1 : wanted_tiles(count_);
     const TileGrid grid = DETOPS_KERNEL(plan_tiles)(boxes_, rule_, rows_, count_, wanted);
-    if (grid.tiles() == 1 && !scores_)
-      return DETOPS_KERNEL(greedy)(boxes_, rule_, rows_, count_, kept, keeper_);
-    if (grid.tiles() == 1) {
-      order_on_threads(scores_, count_, kept);
-      settle({kept, count_});
-    } else {
-      std::vector<uint32_t> undecided = suppress_tiles(grid);
-      settle(undecided);
-    }
-    sample_sort(
-        kept_count_, [keys = kept_keys_.data()](size_t i) { return keys[i]; },
-        [=](size_t place, Key key) { kept[place] = index_of(key); });
-    return std::min<size_t>(kept_count_, rule_.cap);
+    return grid.tiles() == 1 ? suppress_whole(kept) : suppress_tiles(grid, kept);
   }
 
  private:
-  Key key_of(uint32_t position) const {
-    return scores_ ? rank_key(scores_[position], position) : position;
+  // A key ranks a box. Below its position, one bit says whether it is in several tiles.
+  Key key_of(uint32_t position, bool is_shared) const {
+    const uint32_t index = 2 * position + is_shared;
+    return scores_ ? rank_key(scores_[position], index) : index;
   }
 
-  // Returns the positions that are left undecided, best first.
-  std::vector<uint32_t> suppress_tiles(const TileGrid& grid) {
+  static uint32_t position_of(Key key) { return index_of(key) / 2; }
+
+  uint32_t suppress_whole(uint32_t* kept) const {
+    if (!scores_) return DETOPS_KERNEL(greedy)(boxes_, rule_, rows_, count_, kept, keeper_);
+    const Buffer<uint32_t> positions(count_);
+    order_on_threads(scores_, count_, positions);
+    const uint32_t size = suppress_listed(count_, [&](uint32_t i) { return positions[i]; }, kept);
+    for (uint32_t i = 0; i < size; ++i) kept[i] = positions[kept[i]];
+    return size;
+  }
+
+  uint32_t suppress_tiles(const TileGrid& grid, uint32_t* kept) {
     boxes_in_tiles += count_;
     const Buffer<TileSpan> spans(count_);
-    const Buckets<uint32_t> tiles(
+    const Buckets<Key> tiles(
         count_, grid.tiles(),
         [&](size_t first, size_t end) {
           DETOPS_KERNEL(find_tile_spans)(boxes_, rule_, grid, rows_ + first, uint32_t(end - first),
@@ -84,25 +78,36 @@ class TiledRun {
             for (uint32_t x = span.left; x <= span.right; ++x) put(y * columns + x);
           }
         },
-        [](size_t position) { return position; });
-    share_items(grid.tiles(), [&](size_t tile) { suppress_tile(tiles[tile], spans); });
-
-    sort_on_threads(undecided_.data(), undecided_.size());
-    std::vector<uint32_t> positions;
-    for (size_t first = 0, end = 0; first < undecided_.size(); first = end) {
-      while (end < undecided_.size() && undecided_[end] == undecided_[first]) ++end;
-      const uint32_t position = index_of(undecided_[first]);
-      if (end - first == spans[position].tiles()) positions.push_back(position);
-    }
-    return positions;
+        [&](size_t position) { return key_of(position, spans[position].is_shared()); });
+    std::vector<Run<Key>> runs(grid.tiles());
+    share_items(grid.tiles(), [&](size_t tile) { runs[tile] = suppress_tile(tiles[tile]); });
+    std::vector<Key> undecided = undecided_in_every_tile(spans);
+    runs.push_back(settle(undecided));
+    merge_runs(runs, [=](size_t place, Key key) { kept[place] = position_of(key); });
+    return std::min<size_t>(total_length(runs), rule_.cap);
   }
 
-  // `members` are positions, ascending.
-  void suppress_tile(std::span<const uint32_t> members, const TileSpan* spans) {
-    const uint32_t count = members.size();
-    const Buffer<uint32_t> positions(count), rows(count), kept(count), keeper(keeper_ ? count : 0);
+  // Best first.
+  std::vector<Key> undecided_in_every_tile(const TileSpan* spans) {
+    sort_on_threads(undecided_.data(), undecided_.size());
+    std::vector<Key> in_every_tile;
+    for (size_t first = 0, end = 0; first < undecided_.size(); first = end) {
+      const Key key = undecided_[first];
+      while (end < undecided_.size() && undecided_[end] == key) ++end;
+      if (end - first == spans[position_of(key)].tiles()) in_every_tile.push_back(key);
+    }
+    return in_every_tile;
+  }
+
+  // `keys` come in order of position. Returns those that are surely kept.
+  Run<Key> suppress_tile(std::span<Key> keys) {
+    const uint32_t count = keys.size();
+    for (const Key key : keys) __builtin_prefetch(boxes_.address(rows_[position_of(key)]), 0, 2);
+    if (scores_) DETOPS_KERNEL(sort_keys)(keys.data(), keys.size());
+    const Buffer<uint32_t> rows(count), kept(count), keeper(keeper_ ? count : 0);
     const Buffer<bool> doubtful(count);
-    rank(members, spans, positions, rows, doubtful);
+    for (uint32_t i = 0; i < count; ++i)
+      rows[i] = rows_[position_of(keys[i])], doubtful[i] = keys[i] & 1;
     const uint32_t size =
         DETOPS_KERNEL(greedy_in_tile)(boxes_, uncapped(count), rows.data(), count, kept.data(),
                                       keeper_ ? keeper.data() : nullptr, doubtful.data());
@@ -111,11 +116,11 @@ class TiledRun {
     if (keeper_) {
       // A doubtful box that went may yet have a better keeper, so it goes on, with this one.
       for (uint32_t i = 0; i < count; ++i) {
-        if (!doubtful[i]) keeper_[positions[i]] = positions[keeper[i]];
+        if (!doubtful[i]) keeper_[position_of(keys[i])] = position_of(keys[keeper[i]]);
+        doubtful[keeper[i]] |= doubtful[i];
       }
-      for (uint32_t i = 0; i < count; ++i) doubtful[keeper[i]] |= doubtful[i];
       for (uint32_t i = 0; i < count; ++i) {
-        if (doubtful[i]) undecided.push_back(key_of(positions[i]));
+        if (doubtful[i]) undecided.push_back(keys[i]);
       }
     }
     uint32_t decided = 0;
@@ -123,54 +128,40 @@ class TiledRun {
       if (!doubtful[kept[i]]) {
         kept[decided++] = kept[i];
       } else if (!keeper_) {
-        undecided.push_back(key_of(positions[kept[i]]));
+        undecided.push_back(keys[kept[i]]);
       }
     }
-    keep({kept.data(), decided}, positions);
     const std::lock_guard lock(undecided_mutex_);
     undecided_.insert(undecided_.end(), undecided.begin(), undecided.end());
+    return keep_only(keys, {kept.data(), decided});
   }
 
-  // Lists a tile's members best first. It reads the caller's arrays in their own order.
-  void rank(std::span<const uint32_t> members, const TileSpan* spans, uint32_t* positions,
-            uint32_t* rows, bool* shared) const {
-    const size_t count = members.size();
-    const Buffer<uint32_t> order(count), member_rows(count);
-    const Buffer<bool> member_shared(count);
-    const Buffer<S> scores(count);
-    for (size_t i = 0; i < count; ++i) {
-      member_rows[i] = rows_[members[i]], member_shared[i] = spans[members[i]].is_shared();
-      if (scores_) scores[i] = scores_[members[i]];
-    }
-    if (scores_) {
-      DETOPS_KERNEL(order_scores)(scores.data(), count, order.data());
-    } else {
-      std::iota(order.data(), order + count, 0);
-    }
-    for (size_t i = 0; i < count; ++i) {
-      const uint32_t member = order[i];
-      positions[i] = members[member], rows[i] = member_rows[member];
-      shared[i] = member_shared[member];
-    }
+  Run<Key> settle(std::span<Key> undecided) const {
+    const Buffer<uint32_t> kept(undecided.size());
+    const uint32_t size = suppress_listed(
+        undecided.size(), [&](uint32_t i) { return position_of(undecided[i]); }, kept);
+    return keep_only(undecided, {kept.data(), size});
   }
 
-  // Suppresses among `positions`, which are best first, with nothing left in doubt.
-  void settle(std::span<const uint32_t> positions) {
-    const uint32_t count = positions.size();
-    const Buffer<uint32_t> rows(count), kept(count), keeper(keeper_ ? count : 0);
-    for (uint32_t i = 0; i < count; ++i) rows[i] = rows_[positions[i]];
+  // Suppresses among some positions, best first, with no doubt. `kept` gets their numbers.
+  template <typename PositionAt>
+  uint32_t suppress_listed(uint32_t count, const PositionAt& position_at, uint32_t* kept) const {
+    const Buffer<uint32_t> rows(count), keeper(keeper_ ? count : 0);
+    for (uint32_t i = 0; i < count; ++i) rows[i] = rows_[position_at(i)];
     uint32_t* const keepers = keeper_ ? keeper.data() : nullptr;
     const uint32_t size =
         count <= count_ / 2 && is_worth_tiles(count, rule_.cap)
-            ? greedy_in_tiles(boxes_, rule_, rows.data(), count, kept.data(), keepers)
-            : DETOPS_KERNEL(greedy)(boxes_, rule_, rows.data(), count, kept.data(), keepers);
-    for (uint32_t i = 0; keeper_ && i < count; ++i) keeper_[positions[i]] = positions[keeper[i]];
-    keep({kept.data(), size}, positions.data());
+            ? greedy_in_tiles(boxes_, rule_, rows.data(), count, kept, keepers)
+            : DETOPS_KERNEL(greedy)(boxes_, rule_, rows.data(), count, kept, keepers);
+    for (uint32_t i = 0; keeper_ && i < count; ++i)
+      keeper_[position_at(i)] = position_at(keeper[i]);
+    return size;
   }
 
-  void keep(std::span<const uint32_t> kept, const uint32_t* positions) {
-    Key* out = kept_keys_ + kept_count_.fetch_add(kept.size());
-    for (const uint32_t i : kept) *out++ = key_of(positions[i]);
+  // In place. `kept` ascends.
+  static Run<Key> keep_only(std::span<Key> keys, std::span<const uint32_t> kept) {
+    for (size_t i = 0; i < kept.size(); ++i) keys[i] = keys[kept[i]];
+    return keys.first(kept.size());
   }
 
   GreedyRule uncapped(uint32_t count) const {
@@ -185,8 +176,6 @@ class TiledRun {
   const uint32_t count_;
   uint32_t* const keeper_;
   const S* const scores_;
-  const Buffer<Key> kept_keys_;  // In no order.
-  std::atomic<size_t> kept_count_ = 0;
   std::vector<Key> undecided_;  // Once for each tile that leaves the box so.
   std::mutex undecided_mutex_;
 };

@@ -32,7 +32,8 @@ class Arena {
   ~Arena() { ::operator delete(block_, std::align_val_t(kCacheLine)); }
 
   void* take(size_t bytes) {
-    if (bytes >= capacity_ - used_) return allocate(bytes);
+    // A huge array must leave room for the many small ones that come and go during its life.
+    if (bytes >= (capacity_ - used_) / 2) return allocate(bytes);
     void* memory = block_ + used_;
     used_ += (bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
     return memory;

@@ -49,7 +49,7 @@ class SpatialIndex {
                                    const RowOf& row_of, const Emit& emit) {
     if (grids_) [[likely]] {
       credit_ += kStepsPerTreeQuery * std::popcount(lanes);
-      return spend(grids_->for_runs_near(boxes, lanes, emit));
+      return charge(grids_->for_runs_near(boxes, lanes, emit));
     }
     for (; lanes; lanes &= lanes - 1) {
       const uint32_t lane = std::countr_zero(lanes);
@@ -58,23 +58,21 @@ class SpatialIndex {
     }
   }
 
-  // Accounts for blocks that were tested, of which the tree would have listed the `needed` too.
-  DETOPS_INLINE void charge(int64_t tested, int64_t needed = 0) {
-    credit_ += kStepsPerBlock * needed;
-    spend(kStepsPerBlock * tested);
+  // Accounts for the caller's steps, of which the tree would have left it the `needed` too.
+  DETOPS_INLINE void charge(int64_t steps, int64_t needed = 0) {
+    credit_ -= steps - needed;
+    poll_.charge(steps);
   }
 
   bool is_wasteful() const { return credit_ < 0 && grids_; }
 
  private:
-  // A step is a look-up of a row of cells, or the test of a block of upright boxes.
-  static constexpr int64_t kStepsPerBlock = kIsRotated<Boxes> ? 4 : 1;
-  static constexpr int64_t kStepsPerTreeBox = 8, kStepsPerTreeQuery = 48;
+  // A step is a look-up of a row of cells, a test of a block, or the exact test of a rotated pair.
+  static constexpr int64_t kStepsPerTreeBox = kIsRotated<Boxes> ? 24 : 8;
+  static constexpr int64_t kStepsPerTreeQuery = kIsRotated<Boxes> ? 96 : 48;
 
   SpatialIndex(const Boxes& boxes, uint32_t count)
       : boxes_(boxes), credit_(kStepsPerTreeBox * count) {}
-
-  DETOPS_INLINE void spend(int64_t steps) { credit_ -= steps, poll_.charge(steps); }
 
   template <typename RowOf>
   C10_NOINLINE void plant_tree(const MatchRule& rule, uint32_t count, const RowOf& row_of,

@@ -101,6 +101,9 @@ class GreedyState {
     return true;
   }
 
+  // How many exact tests of rotated boxes there were since this was last asked.
+  int64_t take_exact_tests() const { return kRotated ? std::exchange(exact_tests_, 0) : 0; }
+
   // Of the `lanes` of `ranks` that a kept box overlaps, returns those that go. Rotated boxes get
   // their exact test here, and keepers are recorded.
   DETOPS_INLINE uint32_t confirm(uint32_t kept_rank, const uint32_t* ranks, uint32_t lanes) {
@@ -151,11 +154,13 @@ class GreedyState {
   static constexpr uint32_t kSpareBlocks = BitmapFilter<T>::kGroup;
 
   C10_NOINLINE bool rotated_match(uint32_t rank, uint32_t other_rank) const {
+    ++exact_tests_;
     const auto [better, worse] = std::minmax(rank, other_rank);  // Rounding may tell them apart.
     return boxes.test.passes(boxes.data[rows[better]], boxes.data[rows[worse]]);
   }
 
   uint32_t* const keeper_;
+  mutable int64_t exact_tests_ = 0;
 };
 
 }  // namespace CPU_CAPABILITY

@@ -37,6 +37,7 @@ void suppress_neighbours(State& state, IndexOf<State>& index, Batch<State>& batc
                         add_run);
   }
   work_off_list();
+  index.charge(state.take_exact_tests());
 }
 
 // Marks the worse boxes that the one in `slot` matches. Returns how many blocks it tested.
@@ -104,6 +105,7 @@ void suppress_with_index(State& state, bool* doubtful) {
       slot_of,
       [&](IndexOf<State>& index) {
         state.kept_count = kept_before;
+        state.take_exact_tests();  // Those were not the index's.
         state.rearrange(ranks, slot_of, count);
         return suppress_in_order(state, index, ranks, slot_of, doubtful);
       });
