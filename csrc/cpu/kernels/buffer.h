@@ -12,6 +12,12 @@ namespace detops::cpu {
 
 inline constexpr size_t kCacheLine = 64;
 
+template <typename T>
+[[gnu::always_inline]] inline void prefetch(const T* objects, size_t count = 1) {
+  for (size_t at = 0; at < count * sizeof(T); at += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(objects) + at);
+}
+
 // Large, fresh memory would otherwise spend much of its time on page faults and page walks.
 inline void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE

@@ -6,14 +6,10 @@ namespace {
 
 template <typename T, typename Formula>
 DETOPS_INLINE void map_boxes(const CodingChunk<T> chunk, T* result, const Formula& formula) {
-  const int64_t length = 4 * chunk.count;
-  const auto step = [&](int64_t i, int64_t count) DETOPS_INLINE_LAMBDA {
-    store_axes(formula(load_axes(chunk.anchors + i, count), load_axes(chunk.values + i, count)),
-               result + i, count);
-  };
-  int64_t i = 0;
-  for (; i + kValuesPerStep<T> <= length; i += kValuesPerStep<T>) step(i, kValuesPerStep<T>);
-  if (i < length) step(i, length - i);
+  chunk.for_each_step(
+      [&](const AxisPair<Vec<T>>& anchors, int64_t i, int64_t length) DETOPS_INLINE_LAMBDA {
+        store_axes(formula(anchors, load_axes(chunk.values + i, length)), result + i, length);
+      });
 }
 
 template <typename T>

@@ -16,14 +16,14 @@ void differentiate_chunk(const CodingBackwardJob& job, const CodingChunk<T>& chu
   const AxisCoder<V> coder(coding, alternate<T>);
   const bool encodes = job.encode, clips = bool(job.image_size);
   const V limit = clip_limit(coder, job.image_size, chunk.image);
-  for (int64_t i = 0; i < length; i += kValuesPerStep<T>) {
-    const int64_t rest = length - i;
-    const AxisGradients<V> gradients =
-        coding_gradient(coder, encodes, clips, limit, load_axes(chunk.anchors + i, rest),
-                        load_axes(chunk.values + i, rest), load_axes(upstream + i, rest));
-    if (d_anchors) store_axes(gradients.d_anchor, d_anchors + start + i, rest);
-    if (d_values) store_axes(gradients.d_value, d_values + start + i, rest);
-  }
+  chunk.for_each_step(
+      [&](const AxisPair<V>& anchors, int64_t i, int64_t rest) DETOPS_INLINE_LAMBDA {
+        const AxisGradients<V> gradients =
+            coding_gradient(coder, encodes, clips, limit, anchors,
+                            load_axes(chunk.values + i, rest), load_axes(upstream + i, rest));
+        if (d_anchors) store_axes(gradients.d_anchor, d_anchors + start + i, rest);
+        if (d_values) store_axes(gradients.d_value, d_values + start + i, rest);
+      });
 }
 
 }  // namespace

@@ -33,6 +33,14 @@ Vec<T> alternate(double x, double y) {
   return Vec<T>::loadu(lanes);
 }
 
+// From a point's x and y.
+template <typename T>
+DETOPS_INLINE Vec<T> alternate_point(const T* point) {
+  const auto lanes = [](T value) { return bits_as<Lanes<T, kLanes<T>>>(Vec<T>(value)); };
+  constexpr auto kPick = [](size_t lane) { return int(lane + lane % 2 * kLanes<T>); };
+  return bits_as<Vec<T>>(permute<kPick>(lanes(point[0]), lanes(point[1])));
+}
+
 // One step's boxes, of which there may be only `count` values.
 template <typename T>
 DETOPS_INLINE AxisPair<Vec<T>> load_axes(const T* boxes, int64_t count = kValuesPerStep<T>) {
@@ -61,11 +69,37 @@ DETOPS_INLINE Vec<T> clip_limit(const AxisCoder<Vec<T>>& coder, const View& size
   return coder.limit(size ? alternate<T>(size.at<T>(image, 1), size.at<T>(image, 0)) : Vec<T>(0));
 }
 
-// Boxes of one image, each with its own anchor.
+// Boxes of one image. Each anchor serves a run of `per_anchor`, of which the first has `skipped`
+// some before the chunk.
 template <typename T>
 struct CodingChunk {
   int64_t first, count, image;
   const T *anchors, *values;
+  int64_t per_anchor, skipped;
+
+  // Calls `step(anchors, i, length)` for steps that cover the values, and may overlap. All but a
+  // few have the full length.
+  template <typename Step>
+  DETOPS_INLINE void for_each_step(const Step& step) const {
+    constexpr int64_t kStep = kValuesPerStep<T>;
+    if (per_anchor == 1) {
+      int64_t i = 0;
+      for (; i + kStep <= 4 * count; i += kStep) step(load_axes(anchors + i), i, kStep);
+      if (i < 4 * count) step(load_axes(anchors + i, 4 * count - i), i, 4 * count - i);
+      return;
+    }
+    const T* anchor = anchors;
+    for (int64_t start = -4 * skipped; start < 4 * count; start += 4 * per_anchor, anchor += 4) {
+      const AxisPair<Vec<T>> shared{alternate_point(anchor), alternate_point(anchor + 2)};
+      const int64_t from = std::max<int64_t>(start, 0),
+                    end = std::min(start + 4 * per_anchor, 4 * count);
+      if (end - from < kStep) [[unlikely]] {
+        step(shared, from, end - from);
+        continue;
+      }
+      for (int64_t i = from; i < end; i += kStep) step(shared, std::min(i, end - kStep), kStep);
+    }
+  }
 };
 
 template <typename T>
@@ -77,11 +111,20 @@ class ChunkReader {
   CodingChunk<T> read_chunk(int64_t first, int64_t most) {
     const int64_t per_copy = job_.anchors * job_.classes, within = first % per_copy;
     const int64_t count = std::min({most, kChunk, per_copy - within});
-    return {first, count, first / job_.boxes_per_image, read_anchors(within, count),
-            read({job_.values, 4 * first, 1, 4 * count}, job_.delta_steps, values_)};
+    const bool shared = shares_anchors();
+    return {first,
+            count,
+            first / job_.boxes_per_image,
+            read_anchors(within, count),
+            read({job_.values, 4 * first, 1, 4 * count}, job_.delta_steps, values_),
+            shared ? job_.classes : 1,
+            shared ? within % job_.classes : 0};
   }
 
  private:
+  // Shorter runs would lose more in their last step than copying their anchor takes.
+  bool shares_anchors() const { return job_.classes >= 2 * kValuesPerStep<T>; }
+
   const T* read(const Line& line, Quantization steps, T* spare) const {
     if (!job_.quantized) return read_line<kIsa>(line, spare);
     const auto dequantized = [spare, steps, line](const auto* stored) {
@@ -99,7 +142,7 @@ class ChunkReader {
                                         : dequantized(static_cast<const uint16_t*>(line.view.data));
   }
 
-  // One anchor for each of `count` boxes.
+  // The anchors of `count` boxes, repeated for each unless they are shared.
   const T* read_anchors(int64_t first, int64_t count) {
     const View& boxes = job_.boxes;
     const int64_t classes = job_.classes, first_row = first / classes;
@@ -115,7 +158,7 @@ class ChunkReader {
         for (int64_t row = 0; row < rows; ++row) anchors_[4 * row + field] = column[row];
       }
     }
-    if (classes == 1) return distinct;
+    if (classes == 1 || shares_anchors()) return distinct;
     for (int64_t row = 0, i = 0; row < rows; ++row) {
       Lanes<T, 4> anchor;
       std::memcpy(&anchor, distinct + 4 * row, sizeof(anchor));

@@ -80,9 +80,7 @@ class Blocks {
   }
 
   DETOPS_INLINE void prefetch(size_t first, size_t count) const {
-    const char* bytes = reinterpret_cast<const char*>(blocks_ + first);
-    for (size_t at = 0; at < count * sizeof(Block); at += kCacheLine)
-      __builtin_prefetch(bytes + at);
+    cpu::prefetch(blocks_ + first, count);
   }
 
   // Puts row `row_of(i)` in slot i. The last block's spare lanes repeat the last box.

@@ -29,6 +29,11 @@ class MovingBoxes {
     tree_.widen(slot, UprightHull<T>::of(box, false));
   }
 
+  void prefetch(uint32_t slot) const {
+    cpu::prefetch(blocks_ + slot / kWidth);
+    tree_.prefetch(slot);
+  }
+
   // Calls `use(slot, overlap)` for each box that `box` overlaps by more than the threshold.
   template <typename Use>
   DETOPS_INLINE void for_overlapped(const Measured<T>& box, const Use& use) {
@@ -68,6 +73,13 @@ void fuse(const Box<T>* boxes, const double* weights, T threshold, const uint32_
   assign_slots(boxes, rows, count, slot_of.data());
   MovingBoxes<T> clusters(count, threshold);
   for (uint32_t rank = 0; rank < count; ++rank) {
+    constexpr uint32_t kAhead = 4;
+    if (count > kMostCached / 4 && rank + kAhead < count) {
+      const uint32_t later = rows[rank + kAhead], slot = slot_of[rank + kAhead];
+      prefetch(boxes + later), prefetch(weights + later), prefetch(sums + later);
+      prefetch(cluster_of + later), prefetch(rank_at + slot);
+      clusters.prefetch(slot);
+    }
     const uint32_t row = rows[rank];
     Measured<T> box = measure(boxes[row], false);
     uint32_t first = kNoCluster;  // The cluster's first rank. Of equal overlaps, the earlier wins.

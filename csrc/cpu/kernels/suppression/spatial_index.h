@@ -61,15 +61,17 @@ class SpatialIndex {
   // Accounts for the caller's steps, of which the tree would have left it the `needed` too.
   DETOPS_INLINE void charge(int64_t steps, int64_t needed = 0) {
     credit_ -= steps - needed;
+    is_wasteful_ |= credit_ < 0 && grids_;
     poll_.charge(steps);
   }
 
-  bool is_wasteful() const { return credit_ < 0 && grids_; }
+  // Once true, it stays so.
+  bool is_wasteful() const { return is_wasteful_; }
 
  private:
-  // A step is a look-up of a row of cells, a test of a block, or the exact test of a rotated pair.
+  // A step is a look-up of a row of cells, a test of a block, or a failed test of a rotated pair.
   static constexpr int64_t kStepsPerTreeBox = kIsRotated<Boxes> ? 24 : 8;
-  static constexpr int64_t kStepsPerTreeQuery = kIsRotated<Boxes> ? 96 : 48;
+  static constexpr int64_t kStepsPerTreeQuery = 48;
 
   SpatialIndex(const Boxes& boxes, uint32_t count)
       : boxes_(boxes), credit_(kStepsPerTreeBox * count) {}
@@ -87,6 +89,7 @@ class SpatialIndex {
 
   const Boxes boxes_;
   int64_t credit_;
+  bool is_wasteful_ = false;
   InterruptPoll poll_;
   std::optional<HashedGrids<T>> grids_;
   std::optional<HullTree<Hull, T>> tree_;

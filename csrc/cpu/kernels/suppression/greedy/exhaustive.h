@@ -26,6 +26,7 @@ template <typename State>
 std::optional<Filter> suppress_exhaustively(State& state) {
   constexpr uint32_t kWidth = State::kWidth;
   constexpr uint32_t kFewestFilteredBlocks = 16;  // Fewer take no longer than a query.
+  constexpr int64_t kMostFailedTests = 256;       // Those take as long as indexing 100 boxes.
   constexpr int64_t kFirstBudget = 400;           // A few kept boxes' worth of evidence.
 
   SwitchBudget budget(kFirstBudget);
@@ -42,6 +43,8 @@ std::optional<Filter> suppress_exhaustively(State& state) {
       if (blocks_left < kFewestFilteredBlocks) continue;
 
       poll.charge(blocks_left);
+      // The bitmap, like this loop, sees only the upright bounds of rotated boxes.
+      if (state.take_failed_tests() > kMostFailedTests) return Filter::index;
       const Filter filter =
           better_filter<typename State::T>(state.alive_count, blocks_left, removed);
       budget.charge(state, filter == Filter::bitmap ? kBitmapCosts : kIndexCosts, 1, removed,

@@ -38,7 +38,7 @@ bool find_outranked(const State& state, SpatialIndex<typename State::Boxes>& ind
       bool& is_gone = gone[ranks[lane]];
       if (is_gone) return false;
       const uint32_t found = find_outranking(state, block * kWidth + lane, first, first + length);
-      index.charge(found - first + state.take_exact_tests());
+      index.charge(found - first + state.take_failed_tests());
       is_gone = found < first + length;
       return !is_gone;
     };

@@ -101,8 +101,8 @@ class GreedyState {
     return true;
   }
 
-  // How many exact tests of rotated boxes there were since this was last asked.
-  int64_t take_exact_tests() const { return kRotated ? std::exchange(exact_tests_, 0) : 0; }
+  // How many exact tests of rotated boxes have failed since this was last asked.
+  int64_t take_failed_tests() const { return kRotated ? std::exchange(failed_tests_, 0) : 0; }
 
   // Of the `lanes` of `ranks` that a kept box overlaps, returns those that go. Rotated boxes get
   // their exact test here, and keepers are recorded.
@@ -154,13 +154,14 @@ class GreedyState {
   static constexpr uint32_t kSpareBlocks = BitmapFilter<T>::kGroup;
 
   C10_NOINLINE bool rotated_match(uint32_t rank, uint32_t other_rank) const {
-    ++exact_tests_;
     const auto [better, worse] = std::minmax(rank, other_rank);  // Rounding may tell them apart.
-    return boxes.test.passes(boxes.data[rows[better]], boxes.data[rows[worse]]);
+    const bool passes = boxes.test.passes(boxes.data[rows[better]], boxes.data[rows[worse]]);
+    failed_tests_ += !passes;
+    return passes;
   }
 
   uint32_t* const keeper_;
-  mutable int64_t exact_tests_ = 0;
+  mutable int64_t failed_tests_ = 0;
 };
 
 }  // namespace CPU_CAPABILITY

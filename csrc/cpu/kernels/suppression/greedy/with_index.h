@@ -11,22 +11,25 @@ inline namespace CPU_CAPABILITY {
 template <typename State>
 using IndexOf = SpatialIndex<typename State::Boxes>;
 
-// `kept` has a bit for each member of the batch that is to suppress its neighbours.
+// `kept` has a bit for each member of the batch that is to suppress its neighbours. It may leave
+// some out if the index proves wasteful.
 template <typename State>
 void suppress_neighbours(State& state, IndexOf<State>& index, Batch<State>& batch, uint32_t kept) {
   constexpr uint32_t kWidth = State::kWidth;
   constexpr uint32_t kPrefetchedBlocks = 2;  // Most runs are no longer.
   ListedBlocks* listed = batch.list;
   const auto work_off_list = [&] {
-    index.charge(batch.suppress_listed_blocks(state, std::exchange(listed, batch.list)));
+    const int64_t tested = batch.suppress_listed_blocks(state, std::exchange(listed, batch.list));
+    index.charge(tested + state.take_failed_tests());
   };
   for (uint32_t base = 0; base < batch.boxes.slots(); base += kWidth) {
     const auto row_of = [&](uint32_t lane) { return state.rows[batch.ranks[base + lane]]; };
     const auto add_run = [&](uint32_t lane, uint32_t first, uint32_t length) DETOPS_INLINE_LAMBDA {
       if (length >= ListedBlocks::kSpan || batch.is_list_full(listed)) [[unlikely]] {
+        if (index.is_wasteful()) return false;
         work_off_list();  // So that each box's keeper is the best that matches it.
         batch.suppress_run(state, base + lane, first, first + length);
-        index.charge(length);
+        index.charge(length + state.take_failed_tests());
         return true;
       }
       if (state.blocks.slots() > kMostCached) state.blocks.prefetch(first, kPrefetchedBlocks);
@@ -37,7 +40,6 @@ void suppress_neighbours(State& state, IndexOf<State>& index, Batch<State>& batc
                         add_run);
   }
   work_off_list();
-  index.charge(state.take_exact_tests());
 }
 
 // Marks the worse boxes that the one in `slot` matches. Returns how many blocks it tested.
@@ -74,7 +76,6 @@ bool suppress_in_order(State& state, IndexOf<State>& index, const uint32_t* rank
   int64_t blocks_for_doubt = 4 * int64_t(count);
   Batch<State> batch;
   for (uint32_t next = 0; next < count && !state.is_full() && blocks_for_doubt > 0;) {
-    if (index.is_wasteful()) return false;
     uint32_t size = 0;
     for (; size < batch.kSize && next < count && blocks_for_doubt > 0; ++next) {
       const uint32_t slot = slot_of[next];
@@ -88,6 +89,7 @@ bool suppress_in_order(State& state, IndexOf<State>& index, const uint32_t* rank
       state.remove(slot);
     }
     suppress_neighbours(state, index, batch, batch.suppress_within(state, size));
+    if (index.is_wasteful()) return false;
   }
   return true;
 }
@@ -105,7 +107,7 @@ void suppress_with_index(State& state, bool* doubtful) {
       slot_of,
       [&](IndexOf<State>& index) {
         state.kept_count = kept_before;
-        state.take_exact_tests();  // Those were not the index's.
+        state.take_failed_tests();  // Those were not the index's.
         state.rearrange(ranks, slot_of, count);
         return suppress_in_order(state, index, ranks, slot_of, doubtful);
       });

@@ -43,6 +43,9 @@ class HullTree {
     }
   }
 
+  // The nodes higher up are few enough to stay in the cache.
+  void prefetch(uint32_t slot) const { cpu::prefetch(&node(0, slot / kWidth / kWidth)); }
+
   // Calls `visit(block)` for each block that may hold a match, until that returns false.
   template <typename Visit>
   DETOPS_INLINE void for_blocks_near(const Hull<T>& box, const Visit& visit) {
