@@ -1,6 +1,7 @@
 // Going along the strips of a channels-last shuffle.
 #pragma once
 
+#include "cpu/kernels/buffer.h"
 #include "cpu/kernels/shuffle/shuffle.h"
 #include "cpu/kernels/vector/simd.h"
 
@@ -32,6 +33,12 @@ DETOPS_INLINE void for_each_rgb_run(const ShuffleJob& job, int64_t first, int64_
     T* high_res = static_cast<T*>(job.high_res) + strip * width * 3 * r * r;
     for (int64_t next = 0; next < width; next += kStep) {
       const int64_t x = std::min(next, width - kStep);
+      // Hardware prefetching stops at each page, and starts afresh in each of the r rows.
+      constexpr int64_t kAhead = divide_up<int64_t>(6144, 3 * r * r * sizeof(T));
+      const int64_t later = x + kAhead, next_strip = later < width ? 0 : (r - 1) * width;
+      prefetch(low_res + later * 3 * r * r, kStep * 3 * r * r);
+      for (int64_t i = 0; i < r; ++i)
+        prefetch(high_res + (next_strip + i * width + later) * 3 * r, kStep * 3 * r);
       move(low_res + x * 3 * r * r, high_res + x * 3 * r);
     }
   }
