@@ -286,3 +286,18 @@ def test_errors(function, arguments, message):
 def test_the_limit_is_above_a_thousand_masks_at_50_megapixels():
     masks = resize_masks(torch.empty(1000, 4, 4, device="meta"), (6124, 8165))
     assert masks.bits.shape == (1000, 6124, 1021)
+
+
+@pytest.mark.large
+def test_huge_results_are_ordinary_tensors(device):
+    masks, boxes = torch.rand(9, 1, 7, 7), torch.tensor([[5.0, 9, 700, 300]]).repeat(9, 1)
+    boxes[4:] = 0
+    for paste, size in (paste_masks, 6000), (paste_masks_in_image, 1000):
+        whole, *parts = (
+            on(device, paste, masks[some], boxes[some], (size, size))
+            for some in (slice(9), slice(5), slice(5, 9))
+        )
+        if paste is paste_masks:
+            whole, parts = whole.bits, [part.bits for part in parts]
+        assert whole.nbytes > 2**25 and torch.equal(whole, torch.cat(parts))
+        assert torch.equal(whole.resize_(10, *whole.shape[1:]).share_memory_()[:5], parts[0])

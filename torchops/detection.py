@@ -1,6 +1,6 @@
 """Detections for a batch of images in one call."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple, cast, no_type_check
 
 import torch
 from torch import Tensor
@@ -52,9 +52,15 @@ for _result in (Detections, MaskDetections, KeypointDetections):
     _register_namedtuple(_result, serialized_type_name=f"torchops.{_result.__name__}")
 
 
-def to_dicts(
-    detections: Detections | MaskDetections | KeypointDetections, indices: bool = False
-) -> list[dict[str, Tensor]]:
+# TorchScript takes a named tuple that comes from Python for a plain one, if it is part of a union.
+_Fields = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
+_MaskFields = tuple[Tensor, Tensor, Tensor, Tensor, Tensor, list[tuple[Tensor, int]]]
+_KeypointFields = tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]
+_Named = Detections | MaskDetections | KeypointDetections
+AnyDetections = _Named | _Fields | _MaskFields | _KeypointFields
+
+
+def to_dicts(detections: AnyDetections, indices: bool = False) -> list[dict[str, Tensor]]:
     """Each image's `boxes`, `scores` and `labels` unpadded, as torchvision and torchmetrics use.
 
     These are views. Reading the counts waits for an accelerator, once.
@@ -64,21 +70,35 @@ def to_dicts(
             `keypoints` `[n, P, 3]`, whose third value is 1 if the head gives none.
         indices: add `indices`, which of the input boxes each detection is.
     """
-    if isinstance(detections, MaskDetections):
-        boxes, scores, labels, rows, counts, masks = detections
+    found = _named(detections) if torch.jit.is_scripting() else cast(_Named, detections)
+    if isinstance(found, MaskDetections):
+        boxes, scores, labels, rows, counts, masks = found
         images = _unpadded(Detections(boxes, scores, labels, rows, counts), indices)
         for i, image in enumerate(images):
             bits, width = masks[i]
             image["masks"] = unpack_masks(Masks(bits[: image["boxes"].shape[0]], width))
-    elif isinstance(detections, KeypointDetections):
-        boxes, scores, labels, rows, counts, keypoints = detections
+    elif isinstance(found, KeypointDetections):
+        boxes, scores, labels, rows, counts, keypoints = found
         images = _unpadded(Detections(boxes, scores, labels, rows, counts), indices)
         triples = torch.cat([keypoints, torch.ones_like(keypoints[..., :1])], 3)[..., :3]
         for i, image in enumerate(images):
             image["keypoints"] = triples[i, : image["boxes"].shape[0]]
     else:
-        images = _unpadded(detections, indices)
+        images = _unpadded(found, indices)
     return images
+
+
+@no_type_check  # Only TorchScript's isinstance takes such types.
+def _named(fields: AnyDetections) -> _Named:
+    if isinstance(fields, MaskDetections):
+        return fields
+    if isinstance(fields, _MaskFields):
+        boxes, scores, labels, indices, counts, pairs = fields
+        masks = [Masks(bits, width) for bits, width in pairs]
+        return MaskDetections(boxes, scores, labels, indices, counts, masks)
+    if isinstance(fields, _KeypointFields):
+        return KeypointDetections(*fields)
+    return Detections(*fields)
 
 
 def _unpadded(detections: Detections, with_indices: bool) -> list[dict[str, Tensor]]:

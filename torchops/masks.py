@@ -27,6 +27,9 @@ class Masks(NamedTuple):
     width: int  # W
 
 
+# TorchScript takes a named tuple that comes from Python for a plain one, if it is part of a union.
+AnyMasks = Masks | Tensor | tuple[Tensor, int]
+
 # torch.export.save stores the type of a program's result by this name.
 _register_namedtuple(Masks, serialized_type_name="torchops.Masks")
 
@@ -50,7 +53,7 @@ def pack_masks(dense: Tensor) -> Masks:
     return masks_of(_pack_masks(dense), dense.shape[-1])
 
 
-def as_masks(masks: Masks | Tensor, function: str, name: str = "masks") -> Masks:
+def as_masks(masks: AnyMasks, function: str, name: str = "masks") -> Masks:
     """The argument `name` of `function`, packed if it is dense."""
     if isinstance(masks, Tensor):
         if masks.dim() != 3:
@@ -64,28 +67,28 @@ def as_masks(masks: Masks | Tensor, function: str, name: str = "masks") -> Masks
                 f"{function}: {name} must be Masks or a torch.Tensor, got "
                 f"{type(masks).__name__}: pass a tensor"
             )
-    return masks
+    return Masks(masks[0], masks[1])
 
 
-def unpack_masks(masks: Masks | Tensor) -> Tensor:
+def unpack_masks(masks: AnyMasks) -> Tensor:
     """The masks as bool `[K, H, W]`."""
     bits, width = as_masks(masks, "unpack_masks")
     return _unpack_masks(bits, width)
 
 
-def mask_area(masks: Masks | Tensor) -> Tensor:
+def mask_area(masks: AnyMasks) -> Tensor:
     """Each mask's number of pixels, as int64 `[K]`."""
     bits, width = as_masks(masks, "mask_area")
     return _mask_area(bits, width)
 
 
-def masks_to_boxes(masks: Masks | Tensor) -> Tensor:
+def masks_to_boxes(masks: AnyMasks) -> Tensor:
     """Each mask's first and last column and row, as float32 `[K, 4]`. Zeros for an empty mask."""
     bits, width = as_masks(masks, "masks_to_boxes")
     return _masks_to_boxes(bits, width)
 
 
-def mask_iou(masks1: Masks | Tensor, masks2: Masks | Tensor, metric: str = "iou") -> Tensor:
+def mask_iou(masks1: AnyMasks, masks2: AnyMasks, metric: str = "iou") -> Tensor:
     """The overlap of every pair, from exact pixel counts. An empty mask's is 0.
 
     Args:
@@ -102,7 +105,7 @@ def mask_iou(masks1: Masks | Tensor, masks2: Masks | Tensor, metric: str = "iou"
 
 
 def mask_nms(
-    masks: Masks | Tensor,
+    masks: AnyMasks,
     scores: Tensor,
     iou_threshold: float,
     idxs: Tensor | None = None,

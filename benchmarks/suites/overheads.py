@@ -23,7 +23,7 @@ Arguments = Callable[[Settings, bool], tuple[Any, ...]]
 
 
 def _detections(settings: Settings, large: bool) -> tuple[Any, ...]:
-    return (*boxes_over(settings, "crowd" if large else "objects", 2, 0.2).load(), 0.4)
+    return (*boxes_over(settings, "crowd" if large else "objects", 0, 0.2).load(), 0.4)
 
 
 def _rotated(settings: Settings, large: bool) -> tuple[Any, ...]:

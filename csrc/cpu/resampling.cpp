@@ -22,10 +22,10 @@ constexpr int64_t kFewestBandRows = 32;
 
 // Calls `work(tile)` for tiles that cover `result`, band after band.
 template <typename Work>
-void for_each_tile(const Resampling& task, const at::Tensor& result, const Work& work) {
+void for_each_tile(const Resampling& task, const SparseResult& result, const Work& work) {
   const int64_t count = task.options.count, height = task.options.height;
   const int64_t source_bytes = task.values.numel() * c10::elementSize(task.precision);
-  const int64_t bytes = source_bytes + result.nbytes(), threads = available_threads();
+  const int64_t bytes = source_bytes + result.tensor.nbytes(), threads = available_threads();
   const int64_t shares =
       threads > 1 ? std::min(bytes / kBytesPerThread, kTilesPerThread * threads) : 0;
   const int64_t tiles = std::max(shares, 1 + bytes / kMostBytesPerTile);
@@ -39,14 +39,15 @@ void for_each_tile(const Resampling& task, const at::Tensor& result, const Work&
     const int64_t group = tile % groups, top = tile / groups * band_rows;
     work(MaskTile{count * group / groups,
                   count * (group + 1) / groups,
-                  {int32_t(top), int32_t(std::min(top + band_rows, height))}});
+                  {int32_t(top), int32_t(std::min(top + band_rows, height))},
+                  result.is_zeroed});
   });
 }
 
 template <typename T, typename Stored>
-void resample_as(const Resampling& task, const at::Tensor& result) {
+void resample_as(const Resampling& task, const SparseResult& result) {
   const ResamplingJob job = task.job();
-  Stored* values = result.mutable_data_ptr<Stored>();
+  Stored* values = result.tensor.mutable_data_ptr<Stored>();
   for_each_tile(task, result, [&](const MaskTile& tile) {
     DETOPS_KERNEL(resample_to_values, T)(job, tile, values);
   });
@@ -54,28 +55,28 @@ void resample_as(const Resampling& task, const at::Tensor& result) {
 
 struct ResamplingEngine {
   static at::Tensor threshold(Resampling task) {
-    at::Tensor result = new_large_tensor(task.packed_shape(), at::kByte);
-    if (result.numel() == 0) return result;
+    const SparseResult result = new_sparse_result(task.packed_shape(), at::kByte);
+    if (result.tensor.numel() == 0) return result.tensor;
     if (task.options.source == MaskSource::prototypes) {
       task.coefficients = as_type(task.coefficients, task.precision).contiguous();
       task.values = as_type(task.values, task.precision).contiguous();
     }
     const ResamplingJob job = task.job();
-    uint8_t* bits = result.mutable_data_ptr<uint8_t>();
+    uint8_t* bits = result.tensor.mutable_data_ptr<uint8_t>();
     for_each_tile(task, result, [&](const MaskTile& tile) {
       with_precision(task.precision,
                      [&]<typename T>(T) { DETOPS_KERNEL(resample_to_bits, T)(job, tile, bits); });
     });
-    return result;
+    return result.tensor;
   }
 
   static at::Tensor resample(const Resampling& task) {
-    at::Tensor result = new_large_tensor(task.value_shape(), task.value_type());
-    if (result.numel() > 0) {
+    const SparseResult result = new_sparse_result(task.value_shape(), task.value_type());
+    if (result.tensor.numel() > 0) {
       task.with_value_type(
           [&]<typename T, typename Stored>(T, Stored) { resample_as<T, Stored>(task, result); });
     }
-    return result;
+    return result.tensor;
   }
 
   static std::tuple<at::Tensor, at::Tensor> find_keypoints(const Heatmaps& task) {

@@ -150,3 +150,16 @@ def test_onnx_refuses_suppression_by_name(exporter):
 
     with pytest.raises(Exception, match="mask_nms cannot be exported to ONNX"):
         export(exporter, Model(), (blobs(3, 7, 9), torch.rand(3)), [{}, {}])
+
+
+@pytest.mark.torchscript
+def test_scripted_functions_take_named_tuples_from_python():
+    masks = torchops.pack_masks(torch.rand(4, 5, 11) > 0.5)
+    found = torchops.multiclass_nms(torch.rand(1, 9, 4), torch.rand(1, 9, 2), 0.5, 0.1, 4)
+    for function, argument in [
+        (torchops.unpack_masks, masks),
+        (torchops.to_dicts, found),
+        (torchops.to_dicts, torchops.MaskDetections(*found, [masks])),
+        (torchops.to_dicts, torchops.KeypointDetections(*found, torch.rand(1, 4, 3, 2))),
+    ]:
+        torch.testing.assert_close(torch.jit.script(function)(argument), function(argument))

@@ -3,13 +3,27 @@
 #include "cpu/kernels/masks/thresholder.h"
 
 namespace detops::cpu {
+namespace {
+
+// The start of a mask, with zeros in the tile's rows.
+template <typename Stored>
+Stored* cleared(const ResamplingJob& job, const MaskTile& tile, int64_t mask, Stored* result,
+                int64_t per_row) {
+  Stored* const image = result + mask * job.height * per_row;
+  if (!tile.is_zeroed) {
+    std::memset(static_cast<void*>(image + tile.rows.first * per_row), 0,
+                tile.rows.size() * per_row * sizeof(Stored));
+  }
+  return image;
+}
+
+}  // namespace
 
 template <Isa, typename T>
 void resample_to_bits(const ResamplingJob& job, const MaskTile& tile, uint8_t* result) {
   Thresholder<T> thresholder(job);
-  const int64_t mask_bytes = job.height * packed_bytes(job.width);
   for (int64_t mask = tile.first_mask; mask < tile.end_mask; ++mask)
-    thresholder.draw(mask, tile.rows, result + mask * mask_bytes);
+    thresholder.draw(mask, tile.rows, cleared(job, tile, mask, result, packed_bytes(job.width)));
 }
 
 template <Isa, typename T, typename Stored>
@@ -19,9 +33,7 @@ void resample_to_values(const ResamplingJob& job, const MaskTile& tile, Stored* 
   Resampler<T, SourceRow<T>> resampler(job);
   const Buffer<T> top(padded), bottom(padded), line(padded);
   for (int64_t mask = tile.first_mask; mask < tile.end_mask; ++mask) {
-    Stored* const image = result + mask * job.height * width;
-    std::memset(static_cast<void*>(image + tile.rows.first * width), 0,
-                tile.rows.size() * width * sizeof(Stored));
+    Stored* const image = cleared(job, tile, mask, result, width);
     resampler.for_each_strip(mask, job.placement<T>(mask), tile.rows, [&](const auto& strip) {
       const auto [first, end] = aligned(strip.columns, kLanes<T>);
       for (int32_t pixel = first; pixel < end; pixel += kLanes<T>) {

@@ -9,6 +9,7 @@ namespace detops::cpu {
 struct MaskTile {
   int64_t first_mask, end_mask;
   Span rows;
+  bool is_zeroed = false;  // The result holds zeros there already.
 };
 
 // Both write a tile of the whole result, computing in T. Coefficients and prototypes must be

@@ -72,9 +72,8 @@ class Thresholder {
         resampler_(job),
         outline_(job.source_width / kWordBits + 1) {}
 
-  // Writes the rows `band` of a mask, whose first row is at `bits`.
+  // Draws the rows `band` of a mask over zeros. Its first row is at `bits`.
   void draw(int64_t mask, const Span& band, uint8_t* bits) {
-    std::memset(bits + band.first * row_bytes_, 0, band.size() * row_bytes_);
     const Placement<T> place = job_.placement<T>(mask);
     resampler_.for_each_strip(mask, place, band, [&](const Rows& strip) {
       if (strip.top.any_above || strip.bottom.any_above) draw_strip(strip, bits);
