@@ -70,18 +70,20 @@ int64_t select_from(const Head head, int64_t image, std::vector<RankKey<S>>& fou
   const Buffer<uint64_t> groups(found.size());
   const Buffer<uint32_t> rows(found.size());
   uint32_t count = 0;
-  for (const Key key : found) {
+  for_each_interruptibly(found.size(), [&](size_t i) {
+    const Key key = found[i];
     const uint32_t box = index_of(key) / classes, label = index_of(key) % classes;
     boxes[count] = head.decoded<T>(image, box, label);
     groups[count] = group.of(box, label);
     found[count] = key;
     rows[count] = count;
     count += head.large_enough(boxes[count]);
-  }
+  });
 
   const bool class_limited = head.max_per_class < head.max_output;
   std::vector<int64_t> of_class(class_limited ? classes : 0);
   int64_t written = 0;
+  InterruptPoll poll;
   const auto write = [&](uint32_t row, S score) {
     const uint32_t box = index_of(found[row]) / classes, label = index_of(found[row]) % classes;
     if (head.soft && !head.passes(score, label)) return;
@@ -90,6 +92,7 @@ int64_t select_from(const Head head, int64_t image, std::vector<RankKey<S>>& fou
     std::memcpy(out.boxes + 4 * written, &reported, sizeof(reported));
     out.scores[written] = score, out.labels[written] = label, out.indices[written] = box;
     ++written;
+    poll.charge(1);
   };
 
   const UprightBoxes<T> upright{reinterpret_cast<const T*>(boxes.data())};

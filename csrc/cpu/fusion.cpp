@@ -33,7 +33,7 @@ void find_clusters(const Fusion& task, const double* weighted, const uint32_t* r
   const uint32_t count = task.count();
   const Buffer<Box<T>> boxes(count);
   const View view = view_of(task.boxes, 2);
-  for (uint32_t row = 0; row < count; ++row) boxes[row] = view.box<T>(row);
+  for_each_interruptibly(count, [&](size_t row) { boxes[row] = view.box<T>(row); });
   const auto fuse_rows = [&](const uint32_t* some, uint32_t size) {
     DETOPS_KERNEL(fuse)(boxes.data(), weighted, T(task.iou_threshold), some, size, cluster_of,
                         sums);
@@ -61,23 +61,23 @@ FusedTensors fuse_boxes(const Fusion& task) {
   const Buffer<uint32_t> clusters(count), order(count), position(count);
   const Buffer<double> cluster_scores(count);
   uint32_t size = 0;
-  for (uint32_t rank = 0; rank < count; ++rank) {
+  for_each_interruptibly(count, [&](size_t rank) {
     const uint32_t row = rows[rank];
-    if (members[row] == 0) continue;
+    if (members[row] == 0) return;
     const double agreement = std::min<int64_t>(models, members[row]) / total_weight;
     clusters[size] = row, cluster_scores[size++] = sums[row].weight / members[row] * agreement;
-  }
+  });
   order_on_threads(cluster_scores.data(), size, order);
 
   at::Tensor fused = new_tensor({size, 4}, at::kDouble), scores = new_tensor({size}, at::kDouble);
   at::Tensor group = new_tensor({count}, at::kLong);
   auto* const boxes_out = static_cast<Box<double>*>(fused.mutable_data_ptr());
   double* const scores_out = scores.mutable_data_ptr<double>();
-  for (uint32_t i = 0; i < size; ++i) {
+  for_each_interruptibly(size, [&](size_t i) {
     const uint32_t cluster = clusters[order[i]];
     boxes_out[i] = sums[cluster].result(MergeMode::weighted);
     scores_out[i] = cluster_scores[order[i]], position[cluster] = i;
-  }
+  });
   std::transform(cluster_of.data(), cluster_of + count, group.mutable_data_ptr<int64_t>(),
                  [&](uint32_t cluster) { return position[cluster]; });
   return task.results(fused, scores, group);

@@ -88,7 +88,7 @@ class Selection {
     int64_t* out = result.mutable_data_ptr<int64_t>();
     const Buffer<uint32_t> place(count);
     for (int64_t i = 0; i < size_; ++i) place[kept_[i]] = i;
-    for (int64_t i = 0; i < count; ++i) out[rows_[i]] = place[keeper_[i]];
+    for_each_interruptibly(count, [&](size_t i) { out[rows_[i]] = place[keeper_[i]]; });
     return result;
   }
 
@@ -205,8 +205,9 @@ at::Tensor merge_as(const Suppression& task, const Kept& kept, MergeMode mode) {
   const double* weights =
       DETOPS_KERNEL(read_line)(Line{scores, 0, scores.stride[0], count}, spare.data());
   const Buffer<Merger> mergers(groups);
-  for (int64_t i = 0; i < groups; ++i) mergers[i] = Merger(box(keep[i]), mode);
-  for (int64_t row = 0; row < count; ++row) mergers[group[row]].add(box(row), weights[row], mode);
+  for_each_interruptibly(groups, [&](size_t i) { mergers[i] = Merger(box(keep[i]), mode); });
+  for_each_interruptibly(
+      count, [&](size_t row) { mergers[group[row]].add(box(row), weights[row], mode); });
 
   at::Tensor result = new_tensor({groups, 4}, kScalarType<T>);
   T* out = result.mutable_data_ptr<T>();

@@ -1,6 +1,7 @@
 // Lets Ctrl-C stop a long call.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace detops::cpu {
@@ -24,5 +25,15 @@ class InterruptPoll {
 
   int64_t steps_left_ = kStepsPerCheck;
 };
+
+// A loop over items that take a trip to memory each, at worst.
+template <typename Work>
+[[gnu::always_inline]] inline void for_each_interruptibly(size_t count, const Work& work) {
+  constexpr size_t kItemsPerCheck = 1 << 18;
+  for (size_t i = 0; i < count;) {
+    if (i > 0) check_interrupt();
+    for (const size_t end = std::min(count, i + kItemsPerCheck); i < end; ++i) work(i);
+  }
+}
 
 }  // namespace detops::cpu

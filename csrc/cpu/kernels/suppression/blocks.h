@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/buffer.h"
+#include "cpu/kernels/interrupt.h"
 #include "cpu/kernels/suppression/boxes.h"
 #include "cpu/kernels/vector/simd.h"
 
@@ -91,6 +92,7 @@ class Blocks {
     size_t slot = 0;
     for (; slot + kWidth <= count; slot += kWidth) {
       if (count > kMostCached && slot + kAhead + kWidth <= count) {
+        if (slot % kSlotsPerCheck == 0) check_interrupt();
         for (size_t lane = 0; lane < kWidth; ++lane)
           __builtin_prefetch(boxes.address(row_of(slot + kAhead + lane)));
       }
@@ -103,6 +105,8 @@ class Blocks {
 
  private:
   static constexpr size_t kAhead = 64;  // Boxes to prefetch, enough to cover a trip to memory.
+
+  static constexpr size_t kSlotsPerCheck = 1 << 18;
 
   using Block = BoxBlock<T>;
 

@@ -58,10 +58,11 @@ void assign_slots(const Box<T>* boxes, const uint32_t* rows, uint32_t count, uin
   constexpr uint32_t kMostUnordered = 8 * kLanes<T>;  // So few blocks are soon tested.
   if (count <= kMostUnordered) return std::iota(slot_of, slot_of + count, 0);
   const Buffer<UprightHull<T>> hulls(count);
-  for (uint32_t i = 0; i < count; ++i)
+  for_each_interruptibly(count, [&](size_t i) {
     hulls[i] = UprightHull<T>::of(measure(boxes[rows[i]], false), false);
+  });
   const KdOrder<UprightHull, T> order(hulls, count);
-  for (uint32_t slot = 0; slot < count; ++slot) slot_of[order[slot]] = slot;
+  for_each_interruptibly(count, [&](size_t slot) { slot_of[order[slot]] = slot; });
 }
 
 }  // namespace

@@ -56,10 +56,10 @@ class SoftSuppressor {
   bool pick_all(const S* scores, const uint32_t* rows, Index* index, Key* picks) {
     std::fill(scores_ + count_, scores_ + block_count_ * kWidth, kRemoved);
     std::fill(position_ + count_, position_ + block_count_ * kWidth, 0);
-    for (uint32_t i = 0; i < count_; ++i) {
+    for_each_interruptibly(count_, [&](size_t i) {
       position_[slot_of_[i]] = i;
       scores_[slot_of_[i]] = scores[rows[i]];
-    }
+    });
     const uint32_t* position = position_;
     if (index) blocks_.load(boxes_, count_, [=](uint32_t slot) { return rows[position[slot]]; });
     std::fill_n(last_pick_.data(), block_count_, 0);

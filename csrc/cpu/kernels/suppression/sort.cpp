@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cpu/kernels/buffer.h"
+#include "cpu/kernels/interrupt.h"
 #include "cpu/kernels/suppression/bitonic.h"
 
 namespace detops::cpu {
@@ -64,6 +65,7 @@ void radix_sort(uint64_t* items, uint64_t* spare, size_t count) {
       spare[places[pass][digit(item, pass)]++] = item;
     }
     std::swap(items, spare);
+    InterruptPoll().charge(count);
   });
 }
 

@@ -81,7 +81,7 @@ class SpatialIndex {
                                uint32_t* slot_of) {
     tree_.emplace(count, rule, boxes_.offset);
     const Buffer<Hull<T>> hulls(count);
-    for (uint32_t i = 0; i < count; ++i) hulls[i] = Hull<T>::of(boxes_, row_of(i));
+    for_each_interruptibly(count, [&](size_t i) { hulls[i] = Hull<T>::of(boxes_, row_of(i)); });
     const KdOrder<Hull, T> order(hulls, count);
     for (uint32_t slot = 0; slot < count; ++slot) slot_of[order[slot]] = slot;
     tree_->fill(count, [&](uint32_t slot) { return hulls[order[slot]]; });

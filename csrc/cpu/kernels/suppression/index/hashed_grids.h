@@ -50,16 +50,18 @@ class HashedGrids {
         cell_of[i] = level_of[i] == level ? grid.first + cell : cell_of[i];
       }
       ++levels_;
+      InterruptPoll().charge(count);
       cells += grid.mask + 1;
     }
 
     // A counting sort. Void boxes go in a last cell that no query reads.
     uint32_t* __restrict next = starts_ + 1;
     std::fill_n(starts_.data(), cells + 2, 0);
-    for (uint32_t i = 0; i < count; ++i) ++next[std::min(cell_of[i], cells)];
+    for_each_interruptibly(count, [&](size_t i) { ++next[std::min(cell_of[i], cells)]; });
     for (uint32_t cell = 0, total = 0; cell <= cells; ++cell)
       total += std::exchange(next[cell], total);
-    for (uint32_t i = 0; i < count; ++i) cell_of[i] = next[std::min(cell_of[i], cells)]++;
+    for_each_interruptibly(count,
+                           [&](size_t i) { cell_of[i] = next[std::min(cell_of[i], cells)]++; });
   }
 
   // As SpatialIndex::for_runs_near. Returns how many rows of cells it read.

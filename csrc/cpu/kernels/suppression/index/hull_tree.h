@@ -97,12 +97,12 @@ class HullTree {
   template <typename PartAt>
   uint32_t fill_level(uint32_t level, uint32_t parts, const PartAt& part_at) {
     const uint32_t hulls = divide_up(parts, kWidth);
-    for (uint32_t i = 0; i < hulls; ++i) {
+    for_each_interruptibly(hulls, [&](size_t i) {
       Hull<T> some[kWidth];
-      const uint32_t count = std::min(kWidth, parts - i * kWidth);
+      const uint32_t count = std::min<uint32_t>(kWidth, parts - i * kWidth);
       for (uint32_t k = 0; k < count; ++k) some[k] = part_at(i * kWidth + k);
       node(level, i / kWidth).set(i % kWidth, Hull<T>::around({some, count}));
-    }
+    });
     return hulls;
   }
 

@@ -36,7 +36,9 @@ class KdOrder {
   // Parts are a power of two long, so that they line up with the nodes of a tree.
   void cut(uint32_t* some, uint32_t count) {
     if (count <= kLanes<T>) return;
-    order_scores<kIsa>(keys(most_varied_key(some, count)), count, moved_.data());
+    const int key = most_varied_key(some, count);
+    poll_.charge(count);
+    order_scores<kIsa>(keys(key), count, moved_.data());
     for (uint32_t i = 0; i < count; ++i) moved_[i] = some[moved_[i]];
     std::copy_n(moved_.data(), count, some);
     poll_.charge(count);
