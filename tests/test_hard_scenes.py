@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import torchops
-from benchmarks.workloads.sparse_scenes import NAMED, random_scene
+from benchmarks.workloads.sparse_scenes import NAMED, Population, Scene, random_scene
 from tests import test_fast_nms, test_fusion, test_matching, test_nms, test_soft_nms
 from tests.reference import suppression as reference
 from tests.support import scenes
@@ -60,7 +60,7 @@ def test_nested_boxes_in_the_tree(device, shape, dtype, offset):
 
 @pytest.mark.parametrize("shape", scenes.SHAPES)
 def test_specks_in_the_tree(device, shape):
-    specks, _ = NAMED["normalised among pixels"].draw(8_000)
+    specks, _ = Scene((Population(1e-3), Population())).draw(8_000)
     boxes = torch.cat([specks, shape(600)])
     scores = torch.rand(len(boxes))
     with index_usage() as usage:

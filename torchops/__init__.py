@@ -43,7 +43,7 @@ from torchops.suppression import (
     soft_nms,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Detections",

@@ -58,9 +58,9 @@ class SpatialIndex {
     }
   }
 
-  // Accounts for the caller's steps, of which the tree would have left it the `needed` too.
+  // Accounts for the caller's steps. The tree would have listed `needed` blocks too.
   DETOPS_INLINE void charge(int64_t steps, int64_t needed = 0) {
-    credit_ -= steps - needed;
+    credit_ += kStepsPerTreeBlock * needed - steps;
     is_wasteful_ |= credit_ < 0 && grids_;
     poll_.charge(steps);
   }
@@ -70,8 +70,8 @@ class SpatialIndex {
 
  private:
   // A step is a look-up of a row of cells, a test of a block, or a failed test of a rotated pair.
-  static constexpr int64_t kStepsPerTreeBox = kIsRotated<Boxes> ? 24 : 8;
-  static constexpr int64_t kStepsPerTreeQuery = 48;
+  // These are about what the tree takes to add a box, to answer a query, and to list a block.
+  static constexpr int64_t kStepsPerTreeBox = 32, kStepsPerTreeQuery = 64, kStepsPerTreeBlock = 4;
 
   SpatialIndex(const Boxes& boxes, uint32_t count)
       : boxes_(boxes), credit_(kStepsPerTreeBox * count) {}
