@@ -7,7 +7,7 @@ import torch
 from expecttest import assert_expected_inline
 
 from tests.routes.models import assert_same, op_schemas
-from tests.routes.save_programs import SAVED
+from tests.routes.save_programs import SAVED, by_name
 from tests.support import torchscript
 
 
@@ -64,4 +64,4 @@ def test_programs_from_earlier_versions_run(path):
         pytest.skip("torch does not promise to load what a later torch saved")
     inputs, expected = torch.load(path.with_name("calls.pth"))[path.stem]
     program = torch.export.load(path).module() if path.suffix == ".pt2" else torch.jit.load(path)
-    assert_same(program(*inputs), expected)
+    assert_same(by_name(program(*inputs)), expected)
