@@ -15,7 +15,7 @@ def assert_example_runs(name, head):
     )
     link_flags = [*_build.LINK_FLAGS, "-ldl", f"-Wl,-rpath,{_build.TORCH / 'lib'}"]
     link_flags += ["-Wl,--no-as-needed", "-ltorch"]  # A compiled package needs it loaded.
-    target = _build.Target(BUILD / "libtorch" / name / name, [source], _build.cxx(), link_flags)
+    target = _build.Target(BUILD / name / name, [source], _build.cxx(), link_flags)
     program = _build.build(target, target.path.parent)
 
     assert run(program, torchops.library_path(), head, 3).splitlines() == [
