@@ -103,7 +103,7 @@ sanitize: build $(VENV)/installed-test
 sanitize-quick: build $(VENV)/installed-test
 	$(RUN) -m tests.support.sanitized --quick
 	$(SANITIZED_PYTEST) -m 'not heap' -k 'not in_the_index' \
-		$(foreach name,fuzz keypoints masks nms resampling run_lengths,tests/test_$(name).py)
+		$(foreach name,fuzz keypoints masks nms resampling run_lengths tiles,tests/test_$(name).py)
 
 fuzz: build $(VENV)/installed-test
 	TORCHOPS_FUZZ_SEEDS=5000 $(PYTEST) -n auto tests/test_fuzz.py tests/test_run_lengths.py
