@@ -53,8 +53,8 @@ def pack_masks(dense: Tensor) -> Masks:
     return masks_of(_pack_masks(dense), dense.shape[-1])
 
 
-def as_masks(masks: AnyMasks, function: str, name: str = "masks") -> Masks:
-    """The argument `name` of `function`, packed if it is dense."""
+def as_masks(masks: AnyMasks, function: str, name: str = "masks") -> tuple[Tensor, int]:
+    """The bits and width of the argument `name` of `function`, packed if it is dense."""
     if isinstance(masks, Tensor):
         if masks.dim() != 3:
             raise RuntimeError(
@@ -67,7 +67,7 @@ def as_masks(masks: AnyMasks, function: str, name: str = "masks") -> Masks:
                 f"{function}: {name} must be Masks or a torch.Tensor, got "
                 f"{type(masks).__name__}: pass a tensor"
             )
-    return Masks(masks[0], masks[1])
+    return masks
 
 
 def unpack_masks(masks: AnyMasks) -> Tensor:
